@@ -7,7 +7,7 @@ import pytest
 
 import kdsl
 
-LAYERS = ["language", "analysis", "compiler", "io", "svm", "search", "cli"]
+LAYERS = ["language", "table", "analysis", "compiler", "io", "svm", "search", "cli"]
 PACKAGE = Path(kdsl.__file__).parent
 
 

@@ -1,0 +1,1 @@
+"""One typed table, from any array or frame."""
