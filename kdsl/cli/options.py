@@ -79,7 +79,7 @@ class SearchOptions(NamedTuple):
         return model.set_params(class_weight=self._class_weights(data)) if self.class_weight else model
 
     def _class_weights(self, data: "Data") -> Any:
-        from kdsl.io.cells import to_number
+        from kdsl.table.cells import to_number
 
         if self.class_weight == "balanced":
             return "balanced"

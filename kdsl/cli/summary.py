@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from kdsl.cli.console import shortened, table
-from kdsl.io.cells import shown
 from kdsl.io.dataset import Data
 from kdsl.language.printer import number_text
 from kdsl.search.assessment import Comparison
 from kdsl.search.estimators import EvolvedKernelModel
 from kdsl.search.metrics import METRICS, Judged, Metric
+from kdsl.table.cells import shown
 
 SHOWN_COLUMNS = 10
 LONG_TABLE = 400

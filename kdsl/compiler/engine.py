@@ -14,13 +14,14 @@ from kdsl.compiler.diagnosis import NotFinite, diagnose
 from kdsl.compiler.drivers import Floats, Job, fill_band, multiply_band, pack
 from kdsl.compiler.inputs import as_matrix
 from kdsl.compiler.lanes import TILE_ROWS, tile_columns
-from kdsl.compiler.memory import address, aligned, require_memory
+from kdsl.compiler.memory import address, aligned
 from kdsl.compiler.plan import Instruction, Plan
 from kdsl.compiler.threads import parallel_map, workers
 from kdsl.compiler.tiles import tile_function
 from kdsl.language.errors import KdslError
 from kdsl.language.evaluation import Array, evaluate, value_of
 from kdsl.language.terms import Term, X, Z, postorder
+from kdsl.table.memory import require_memory
 
 # A shape earns fused code once it has served this many pairs. Small calls gain less, and count for less.
 FUSE_AFTER = 4_000_000

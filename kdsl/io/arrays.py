@@ -8,9 +8,10 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from sklearn.utils import check_array
 
-from kdsl.compiler.memory import require_memory
-from kdsl.io.cells import MISSING, SEPARATOR, Cells, clean, number_text, shown, unique_names
 from kdsl.language.errors import KdslError
+from kdsl.table.cells import Cells, Spelt, number_text
+from kdsl.table.memory import require_memory
+from kdsl.table.spelling import MISSING, SEPARATOR, clean, shown, unique_names
 
 
 class Coded(NamedTuple):
@@ -83,10 +84,10 @@ def read_column(X: Any, at: int, names: Sequence[str] | None, categorical: bool 
     if categorical or (categorical is None and column.dtype.name == "category"):
         return coded
     text = SEPARATOR.join(coded.texts)
-    distinct = Cells(name, text, lambda code: f"row {np.argmax(coded.rows == code)}")
+    distinct = Cells(name, Spelt(text), lambda code: f"row {np.argmax(coded.rows == code)}")
     if categorical is None and distinct.numbers is None:
-        every = Cells(name, SEPARATOR.join(np.array(coded.texts, object)[coded.rows]), "row {}".format)
-        if not every.is_numeric():
+        every = Cells(name, Spelt(text, coded.rows), "row {}".format)
+        if every.kind != "number":
             return coded
     return distinct.finite_numbers()[coded.rows]
 

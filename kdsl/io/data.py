@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from kdsl.io.cells import listed, number_text, shown
 from kdsl.io.dataset import Data, Request
 from kdsl.io.encoding import Encoder
 from kdsl.io.files import PathLike, naming
@@ -15,6 +14,8 @@ from kdsl.io.formats import arff, delimited, libsvm
 from kdsl.io.schema import TASKS, Column, Indices, Schema
 from kdsl.io.source import as_utf8, read_bytes, source_name
 from kdsl.language.errors import KdslError, KdslWarning
+from kdsl.table.cells import number_text
+from kdsl.table.spelling import listed, shown
 
 __all__ = ["Data", "Schema", "load_data"]
 

@@ -6,11 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kdsl.io.cells import listed, shown
 from kdsl.io.schema import Schema
-
-NARROW = 1000
-DENSE_SHARE = 0.1
+from kdsl.table.spelling import listed, shown
 
 
 @dataclass(frozen=True)
@@ -90,8 +87,3 @@ class Data:
         if isinstance(self.X, np.ndarray):
             return int(np.isnan(self.X).sum())
         return int(self.X.isna().to_numpy().sum()) if hasattr(self.X, "isna") else 0
-
-
-def stays_sparse(shape: tuple[int, int], stored: int) -> bool:
-    rows, width = shape
-    return width > NARROW and stored < DENSE_SHARE * rows * width

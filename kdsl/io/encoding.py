@@ -11,11 +11,11 @@ from scipy.sparse import csr_matrix, issparse
 
 from kdsl.compiler.inputs import text_code
 from kdsl.io import arrays
-from kdsl.io.cells import listed, number_text, shown, unique_names
-from kdsl.io.dataset import stays_sparse
 from kdsl.io.records import Record, get, get_array, get_int, get_list, require
 from kdsl.io.roles import has_id_name
 from kdsl.language.errors import KdslError, KdslWarning, suggestion
+from kdsl.table.cells import listed, number_text, shown, unique_names
+from kdsl.table.sparse import stays_sparse
 
 MAX_UNCUT = 2**21
 

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdsl.io.cells import FEW_LEVELS, Cells, listed, shown, to_number
 from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError
+from kdsl.table.cells import FEW_LEVELS, Cells
+from kdsl.table.spelling import listed, shown, to_number
 
 MAX_LABEL_LENGTH = 200
 
@@ -21,7 +22,7 @@ class Labels(NamedTuple):
 
 def training_labels(cells: Cells, task: str | None) -> Labels:
     """Rows without a label teach nothing, and are left out."""
-    if task == "regression" or (task is None and cells.is_numeric()):
+    if task == "regression" or (task is None and (cells.kind == "number")):
         y = cells.finite_numbers()
         present, notes = ~np.isnan(y), list[str]()
         task = task or infer_task(y[present])

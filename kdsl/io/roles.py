@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kdsl.io.cells import FEW_LEVELS, Cells, listed, shown
 from kdsl.language.errors import KdslError, suggestion
+from kdsl.table.cells import FEW_LEVELS, Cells
+from kdsl.table.spelling import listed, shown
 
 LABEL_NAMES = frozenset(["class", "classes", "label", "labels", "target"])
 LIKELY_LABEL_NAMES = LABEL_NAMES | {"y", "outcome", "response", "output", "species", "diagnosis", "survived"}
@@ -71,7 +72,7 @@ def why_unused(column: Cells, rows: int, *, is_first: bool, is_named: bool) -> s
         is_id = is_counter or (is_first and not is_named and resembles_ids(values))
         return ID_REASON if is_id else ""
     levels, filled = len(column.counts), column.counts.total()
-    if (levels == filled >= 5 or levels > max(2 * FEW_LEVELS, filled / 2)) and not column.is_numeric():
+    if (levels == filled >= 5 or levels > max(2 * FEW_LEVELS, filled / 2)) and column.kind != "number":
         return "text that hardly repeats"
     return ""
 
@@ -94,7 +95,7 @@ def named_label(columns: Sequence[Cells], candidates: list[int]) -> list[int]:
 def placed_label(columns: Sequence[Cells], usable: list[int]) -> list[int]:
     """The last column, with any rival that looks more like a label than it does."""
     first, last = usable[0], usable[-1]
-    texts = [position for position in usable if not columns[position].is_numeric()]
+    texts = [position for position in usable if columns[position].kind != "number"]
     if last in texts and len(columns[last].counts) == 1:
         return [usable[-2], last]
     if last in texts or columns[last].declared:
@@ -111,7 +112,7 @@ def placed_label(columns: Sequence[Cells], usable: list[int]) -> list[int]:
 def count_classes(column: Cells) -> int:
     """How many classes the column would have as a label; 0 if it does not look like classes."""
     if column.numbers is None:
-        return 0 if column.is_numeric() else len(column.counts)
+        return 0 if (column.kind == "number") else len(column.counts)
     levels = np.unique(column.numbers[np.isfinite(column.numbers)])
     are_few = 2 <= len(levels) <= min(FEW_LEVELS, max(2, len(column.numbers) / 2))
     return len(levels) if are_few and not (levels % 1).any() else 0

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from kdsl.io.cells import number_text, to_number
 from kdsl.io.records import Record, get, get_choice, get_int, get_list, get_optional, require
+from kdsl.table.cells import number_text
+from kdsl.table.dates import ORDERS
+from kdsl.table.spelling import to_number
 
 TASKS = ("classification", "regression")
 ROLES = ("number", "category", "label", "unused")
+STYLES = {"number": ("", ".", ","), "date": ("", *ORDERS)}
 MAX_INDEX = 10**15
 
 
@@ -98,7 +101,7 @@ class Schema:
             columns,
             get(record, "has_header", bool),
             get_optional(record, "decimal", str),
-            None if indices is None else _indices_from(indices),
+            None if indices is None else indices_from(indices),
         )
         require(schema.task in (None, *TASKS), "the task is unknown")
         require(schema.decimal in (None, ".", ","), "the decimal mark is unknown")
@@ -110,7 +113,7 @@ class Schema:
         return schema
 
 
-def _indices_from(record: Record) -> Indices:
+def indices_from(record: Record) -> Indices:
     base, highest = get_int(record, "base", 0, 1), get_int(record, "highest", 0, MAX_INDEX)
     dropped = get_list(record, "dropped", int)
     in_range = all(base <= index <= highest for index in dropped)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from kdsl.io import roles
-from kdsl.io.cells import SEPARATOR, Cells, clean, decimal_mark, listed, shown, unique_names
 from kdsl.io.dataset import Data, Request
 from kdsl.io.labels import Labels, later_labels, training_labels
 from kdsl.io.schema import Column, Schema
 from kdsl.language.errors import KdslError, suggestion
+from kdsl.table.cells import Cells, Spelt, decimal_mark
+from kdsl.table.spelling import SEPARATOR, clean, listed, shown, unique_names
 
 MAX_COLUMNS = 100_000
 BLOCK_ROWS = 256
@@ -45,7 +46,7 @@ class Table:
         given = header or [""] * len(blocks[0])
         names = unique_names(name or f"c{number}" for number, name in enumerate(given, 1))
         columns = [
-            Cells(name, SEPARATOR.join(parts), lambda row: f"line {lines[row]}")
+            Cells(name, Spelt(SEPARATOR.join(parts)), lambda row: f"line {lines[row]}")
             for name, parts in zip(names, zip(*blocks, strict=True), strict=True)
         ]
         return cls(columns, header, len(lines), list(notes))
@@ -62,7 +63,7 @@ class Table:
 
 
 def interpret(table: Table, request: Request) -> Data:
-    has_commas = any("," in column.text for column in table.columns)
+    has_commas = any("," in column.spelt.text for column in table.columns)
     decimal = decimal_mark(table.columns) if has_commas else None
     for column in table.columns:
         column.decimal = decimal or (request.schema.decimal if request.schema and has_commas else None)
@@ -79,7 +80,7 @@ def _afresh(table: Table, request: Request, decimal: str | None) -> Data:
             role = "label" if position == label else "unused"
             columns.append(Column(cells.name, role, reason=reasons.get(position, "")))
             continue
-        column = Column(cells.name, "number" if cells.is_numeric() else "category")
+        column = Column(cells.name, "number" if (cells.kind == "number") else "category")
         values = features[cells.name] = _values(cells, column, notes)
         columns.append(replace(column, levels=tuple(getattr(values, "categories", ()))))
         is_suspect = position == 0 and column.role == "number" and roles.resembles_ids(values)
@@ -230,4 +231,4 @@ def _matrix(features: dict[str, Any]) -> Any:
 
 
 def _is_blank(cells: Cells) -> bool:
-    return not cells.text.strip(SEPARATOR + " \t")
+    return not cells.spelt.text.strip(SEPARATOR + " \t")

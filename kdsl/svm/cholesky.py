@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import LinAlgError, cholesky, lstsq, solve_triangular
 
 from kdsl.compiler.engine import Engine, Rows
-from kdsl.compiler.memory import require_memory
 from kdsl.svm.problem import Problem, Solution
+from kdsl.table.memory import require_memory
 
 PANEL_ROWS = 512
 

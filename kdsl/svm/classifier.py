@@ -11,7 +11,6 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.kernel import Kernel
-from kdsl.compiler.memory import require_memory
 from kdsl.io.records import Record, get, get_array, get_choice, get_float, get_list, require
 from kdsl.language.errors import KdslError
 from kdsl.svm.calibration import Calibration, calibrate
@@ -21,6 +20,7 @@ from kdsl.svm.pairs import class_scores, vote, votes_with_confidence
 from kdsl.svm.problem import Problem
 from kdsl.svm.smo import TOLERANCE
 from kdsl.svm.training import Trained, train
+from kdsl.table.memory import require_memory
 
 CALIBRATION_FOLDS = 5
 LABEL_TYPES = (str, int, float, bool)

@@ -10,8 +10,8 @@ from scipy.linalg import eigh
 from scipy.optimize import brentq
 
 from kdsl.compiler.engine import Engine, Rows
-from kdsl.compiler.memory import require_memory
 from kdsl.svm.problem import Problem, Solution
+from kdsl.table.memory import require_memory
 
 ROUNDINGS = (0.5, 0.1, 0.02)  # widths of the corners, in margins or in mean residuals
 SMALLEST_EIGENVALUE = 1e-11  # as a share of the largest

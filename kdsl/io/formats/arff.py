@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from io import BytesIO, TextIOWrapper
 from typing import NamedTuple
 
-from kdsl.io.cells import shown
 from kdsl.io.dataset import Data, Request
 from kdsl.io.table import Row, Table, interpret
 from kdsl.language.errors import KdslError
+from kdsl.table.spelling import shown
+from kdsl.table.table import Kind
 
 MAX_SPARSE_CELLS = 50_000_000
 
@@ -17,12 +18,18 @@ _START = re.compile(rb"(?:\s|%[^\r\n]*+)*+@(?:relation|attribute)\b", re.IGNOREC
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _FIELD = re.compile(rf"(?:^|,)((?:\s*+(?:\d++\s++)?(?:{_QUOTED}))?[^,%]*+)(?:%.*)?")
 _ENTRY = re.compile(r"([0-9]{1,9})\s+(.+)")
-_TYPES = {"numeric": "number", "real": "number", "integer": "number", "string": None, "date": None}
+_TYPES: dict[str, Kind | None] = {
+    "numeric": "number",
+    "real": "number",
+    "integer": "number",
+    "string": None,
+    "date": None,
+}
 
 
 class Attribute(NamedTuple):
     name: str
-    declared: str | None
+    declared: Kind | None
     levels: tuple[str, ...] = ()
 
 
@@ -37,8 +44,8 @@ def read(content: bytes, request: Request) -> Data:
     table = Table.of(_rows(lines, attributes), [attribute.name for attribute in attributes])
     for cells, attribute in zip(table.columns, attributes, strict=True):
         cells.declared = attribute.declared
-        if attribute.levels and (undeclared := set(cells.split()) - {"?", *attribute.levels}):
-            row = next(row for row, cell in enumerate(cells.split()) if cell in undeclared)
+        if attribute.levels and (undeclared := set(cells.spelt.split()) - {"?", *attribute.levels}):
+            row = next(row for row, cell in enumerate(cells.spelt.split()) if cell in undeclared)
             raise cells.error_at(row, "is not among the values that its @attribute line declares")
     return interpret(table, request)
 
@@ -56,7 +63,7 @@ def _attributes(lines: Iterator[tuple[int, str]]) -> list[Attribute]:
         word = re.split(r"\W", kind.lower())[0]
         if kind.startswith("{") and "}" in kind:
             levels = tuple(map(_unquote, _fields(kind[1 : kind.rindex("}")])))
-            attributes.append(Attribute(name, "category", levels))
+            attributes.append(Attribute(name, "levels", levels))
         elif word in _TYPES:
             attributes.append(Attribute(name, _TYPES[word]))
         else:

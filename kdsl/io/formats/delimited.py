@@ -9,11 +9,11 @@ from io import BytesIO, TextIOWrapper
 from itertools import chain, islice
 from typing import NamedTuple
 
-from kdsl.io.cells import SEPARATOR, clean, is_number, shown
 from kdsl.io.dataset import Data, Request
 from kdsl.io.formats.header import SAMPLE_COLUMNS, find_header, is_comment, used_width
 from kdsl.io.table import Row, Table, interpret
 from kdsl.language.errors import KdslError
+from kdsl.table.spelling import SEPARATOR, clean, is_number, shown
 
 SAMPLE_ROWS = 200
 SPACE = " "
@@ -114,6 +114,6 @@ def _even(rows: Iterator[Row], width: int, needed: int, header: list[str] | None
 
 def _refuse_totals(table: Table) -> None:
     for cells in table.columns[:3]:
-        last = clean(cells.text[cells.text.rfind(SEPARATOR) + 1 :])
+        last = clean(cells.spelt.text[cells.spelt.text.rfind(SEPARATOR) + 1 :])
         if table.rows > 3 and _SUMMARY.fullmatch(last) and cells.counts[last] == 1:
             raise cells.error(last, "starts a row of totals, which is not data; remove the row")

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from kdsl.io.cells import MISSING, clean, is_number, is_word, to_number
 from kdsl.io.roles import LIKELY_LABEL_NAMES, name_key
 from kdsl.io.schema import Schema
+from kdsl.table.spelling import MISSING, clean, is_number, is_word, to_number
 
 SAMPLE_COLUMNS = 100
 MOST_TITLE_ROWS = 20

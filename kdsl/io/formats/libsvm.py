@@ -8,13 +8,15 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from kdsl.compiler.threads import parallel_map
-from kdsl.io import arrays, roles
-from kdsl.io.cells import SEPARATOR, Cells, shown
-from kdsl.io.dataset import Data, Request, stays_sparse
+from kdsl.io import roles
+from kdsl.io.dataset import Data, Request
 from kdsl.io.formats.scanner import powers_of_ten, scan
 from kdsl.io.labels import Labels, later_labels, training_labels
 from kdsl.io.schema import MAX_INDEX, Indices, Schema
 from kdsl.language.errors import KdslError
+from kdsl.table.cells import Cells, Spelt
+from kdsl.table.sparse import dense, stays_sparse
+from kdsl.table.spelling import SEPARATOR, shown
 
 CHUNK_BYTES = 1 << 20
 
@@ -141,7 +143,7 @@ def _labels(entries: Entries, request: Request) -> Labels:
         if request.need_labels and request.target is None and not request.schema:
             raise KdslError("the lines have no labels; each must start with one, as in `+1 1:0.5 2:3`")
         return Labels()
-    cells = Cells("label", text, lambda row: f"line {entries.lines[row]}")
+    cells = Cells("label", Spelt(text), lambda row: f"line {entries.lines[row]}")
     if "," in text:
         several = next(label for label in cells.counts if "," in label)
         raise cells.error(
@@ -196,7 +198,7 @@ def _matrix(content: bytes, entries: Entries, columns: Indices, notes: list[str]
         indices -= np.searchsorted(columns.dropped, indices)
     indices -= columns.base
     X = csr_matrix((values, indices, starts), (rows, len(columns)))
-    return X if stays_sparse(X.shape, len(values)) else arrays.dense(X)
+    return X if stays_sparse(X.shape, len(values)) else dense(X)
 
 
 def _ascending(indices: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from kdsl.compiler.kernel import Kernel
-from kdsl.io.cells import listed
 from kdsl.search.auto.genome import FAMILIES, GATES, WAVES, Factor, Genome, Term, render
 from kdsl.search.auto.ridge import fit_ridge
 from kdsl.search.auto.sample import Sample, spread
 from kdsl.search.auto.views import WIDE, Views
+from kdsl.table.cells import listed
 
 VIEWS = {
     "scaled": ", standardised",
