@@ -1,5 +1,7 @@
 """Reading data beside scikit-learn and pandas: python benchmarks/reading.py [MEGABYTES]"""
 
+import csv
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,10 +17,53 @@ from timing import print_table, seconds
 
 from kdsl.io.data import load_data
 
+# Linux alone tells a new process's own peak.
+PEAK = """
+import re, sys, pyarrow.compute, pyarrow.csv
+from kdsl.io.data import load_data
+def kibibytes(name):
+    return int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = kibibytes("VmRSS")
+size = load_data(sys.argv[1]).table.values.nbytes
+print(f"{1024 * (kibibytes('VmHWM') - before) / size:.2f}")
+"""
 
-def compare(work: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any]) -> list[str]:
-    own, other = seconds(ours), seconds(theirs)
-    return [work, peer, f"{1e3 * own:.4g}", f"{1e3 * other:.4g}", f"{other / own:.2g}"]
+
+def compare(
+    work: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any], memory: str = ""
+) -> list[str]:
+    """In turns, so that a busy moment does not fall on one side."""
+    own, other = np.min([(seconds(ours), seconds(theirs)) for _ in range(3)], axis=0)
+    return [work, peer, f"{1e3 * own:.4g}", f"{1e3 * other:.4g}", f"{other / own:.2g}", memory]
+
+
+def peak(path: Path) -> str:
+    return subprocess.run([sys.executable, "-c", PEAK, path], capture_output=True, text=True).stdout.strip()
+
+
+def numeric(rows: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.normal(size=(rows, 20))).add_prefix("x").assign(y=rng.choice([-1, 1], rows))
+
+
+def mixed(rows: int) -> pd.DataFrame:
+    rng, start = np.random.default_rng(0), np.datetime64("2020-01-01")
+    numbers = pd.DataFrame(rng.normal(size=(rows, 8))).add_prefix("x").mask(rng.random((rows, 8)) < 0.05)
+    return numbers.assign(
+        town=rng.choice([f"town {number}" for number in range(1000)], rows),
+        colour=rng.choice(["red", "blue", ""], rows),
+        paid=rng.random(rows) < 0.5,
+        day=start + rng.integers(1000, size=rows),
+        moment=start + rng.integers(10**8, size=rows).astype("m8[s]"),
+        y=rng.choice(["yes", "no"], rows),
+    )
+
+
+TABLES = {
+    "numbers": (numeric, csv.QUOTE_MINIMAL),
+    "with levels, dates and gaps": (mixed, csv.QUOTE_MINIMAL),
+    "the same, all quoted": (mixed, csv.QUOTE_ALL),
+}
 
 
 def grow(path: Path, megabytes: int) -> None:
@@ -44,11 +89,16 @@ def rows(megabytes: int = 100) -> Iterator[list[str]]:
                 work, partial(load_data, path), "load_svmlight_file", partial(load_svmlight_file, path)
             )
         path = Path(folder) / "data.csv"
-        np.savetxt(path, np.column_stack([dense, y]), "%.6g", ",")
-        grow(path, megabytes)
-        peer = partial(pd.read_csv, path, header=None)
-        yield compare(f"CSV, {megabytes} MB", partial(load_data, path), "read_csv", peer)
+        for shape, (make, quoting) in TABLES.items():
+            options = {"index": False, "float_format": "%.6g", "quoting": quoting}
+            make(round(1e9 * megabytes / len(make(1000).to_csv(**options)))).to_csv(path, **options)
+            work = f"CSV, {megabytes} MB, {shape}"
+            yield compare(work, partial(load_data, path), "read_csv", partial(pd.read_csv, path), peak(path))
+            if make is mixed:
+                dated = partial(pd.read_csv, path, parse_dates=["day", "moment"])
+                yield compare(work, partial(load_data, path), "read_csv, parsing dates", dated)
 
 
 if __name__ == "__main__":
-    print_table(["Work", "Peer", "kdsl, ms", "Peer, ms", "Ratio"], rows(*map(int, sys.argv[1:])))
+    header = ["Work", "Peer", "kdsl, ms", "Peer, ms", "Ratio", "Peak memory, in tables"]
+    print_table(header, rows(*map(int, sys.argv[1:])))

@@ -19,10 +19,11 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 if __name__ == "__main__":
     scratch = tempfile.TemporaryDirectory()
@@ -34,12 +35,14 @@ import pandas as pd
 import kdsl
 from kdsl.io.data import parse_data
 from kdsl.io.dataset import Request
-from kdsl.io.encoding import Encoder
+from kdsl.io.formats import delimited
+from kdsl.io.layouts import layout_from, layout_record
 from kdsl.io.records import get, parse_record, record_bytes
 from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.language.parser import read_program
 from kdsl.search.model_file import model_from, model_record
+from kdsl.table.reading import as_table
 
 CPU_SECONDS = 2
 MEMORY_BYTES = 3 << 30
@@ -81,13 +84,13 @@ def mutate_bytes(rng: random.Random, seed: bytes, tokens: Sequence[bytes] = TOKE
     return bytes(content)
 
 
-def mutate_archive(rng: random.Random, seed: bytes) -> bytes:
+def mutate_archive(rng: random.Random, seed: bytes, main: str = "record.json") -> bytes:
     """Mostly change a member and zip it again, since checksums stop damaged bytes at the door."""
     if rng.random() < 0.3:
         return mutate_bytes(rng, seed)
     with zipfile.ZipFile(BytesIO(seed)) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    name = rng.choice([*members, *["record.json"] * len(members)])
+    name = rng.choice([*members, *[main] * len(members)])
     if name.endswith(".json") and rng.random() < 0.8:
         members[name] = json.dumps(_mutate_json(rng, json.loads(members[name]))).encode()
     elif members[name] and rng.random() < 0.7:
@@ -132,34 +135,56 @@ LIBSVM = (
 TABLES = (
     b'id,size,"colour",label\n1,1.5,red,yes\n2,?,"dark, blue",no\n3,2.5,red,no\n4,-3,NA,yes\n',
     b"Title;;\n\nx;w;y\n1,5;a;2\n1.234,5;b;3,25\n7;a;4\n",
+    b'day,at,ok,code,y\n2024-01-31,1/31/24 2:05 PM,TRUE,"NA",1.5\n2024-02-01,2/1/24,false,b,2\n,,,,3\n',
     b"1.5  2 a\n2.5  3 b\n0.5\t4 a\n",
 )
 ARFF = (
     b"% c\n@relation r\n@attribute 'a b' numeric\n@attribute c {x,'y, z'}\n@attribute class {1,2}\n"
     b"@data\n1.5,x,1\n?,'y, z',2 % c\n{0 2, 2 2}\n",
+    b"@relation r\n@attribute d date 'dd/MM/yyyy HH:mm'\n@attribute c {'?' 'a\\tb'}\n@attribute y real\n"
+    b"@inputs d, c\n@outputs y\n@data\n'01/02/2024 10:00'\t'?'\t1 {5}\n?,'a\\tb',0.5\n",
 )
+
+
+def checked(data):
+    values = data.table.values.data if data.table.is_sparse else data.table.values
+    assert not np.isinf(values).any()
+    assert data.y is None or len(data.y) == len(data.table)
+    assert as_table(data.X).shape == data.table.shape
+    return data.describe()
 
 
 def data_target(seeds, suffix):
     @cache
     def training():
-        data = parse_data(seeds[0], suffix, Request())
-        return data.schema, Encoder.fit(data.X, data.feature_names)
+        return parse_data(seeds[0], suffix, Request()).schema
 
     def run(content):
-        if len(content) % 3 == 0:
-            schema, encoder = training()
-            data = parse_data(content, suffix, Request(schema=schema))
-        else:
-            data = parse_data(content, suffix, Request())
-            assert Schema.from_record(data.schema.to_record()) == data.schema
-            encoder = Encoder.fit(data.X, data.feature_names)
-        X = encoder.transform(data.X)
-        assert np.isfinite(X.data if encoder.sparse else X).all()
-        assert data.y is None or len(data.y) == X.shape[0]
-        return data.describe(), encoder.remarks()
+        is_later = len(content) % 3 == 0 and content not in seeds
+        data = parse_data(content, suffix, Request(schema=training() if is_later else None))
+        assert Schema.from_record(data.schema.to_record()) == data.schema
+        return checked(data)
 
     return Target(lambda: seeds, run)
+
+
+def run_blocks(content):
+    """What can be read cell by cell is read alike by blocks."""
+    plain = parse_data(content, "", Request())
+    with patch.object(delimited, "LARGE", 0):
+        data = parse_data(content, "", Request())
+    assert data.table.is_sparse or np.array_equal(data.table.values, plain.table.values, equal_nan=True)
+    assert (data.schema, data.describe()) == (plain.schema, plain.describe())
+
+
+def saved_as(method):
+    file = BytesIO()
+    getattr(pd.read_csv(BytesIO(TABLES[2]), parse_dates=["day"]), method)(file, index=False)
+    return file.getvalue()
+
+
+def run_binary(content):
+    return checked(parse_data(content, "", Request()))
 
 
 @cache
@@ -167,19 +192,16 @@ def record_samples():
     samples = []
     for content in (TABLES[0], LIBSVM[2]):
         data = parse_data(content, "", Request())
-        encoder = Encoder.fit(data.X, data.feature_names)
-        samples.append(
-            record_bytes("model", {"schema": data.schema.to_record(), "encoder": encoder.to_record()})
-        )
+        record = {"schema": data.schema.to_record(), "layout": layout_record(data.table.layout)}
+        samples.append(record_bytes("model", record))
     return samples
 
 
 def run_record(content):
     record = parse_record(BytesIO(content), "model")
-    schema = Schema.from_record(get(record, "schema", dict))
-    encoder = Encoder.from_record(get(record, "encoder", dict))
+    schema, layout = Schema.from_record(get(record, "schema", dict)), layout_from(get(record, "layout", dict))
     data = parse_data(TABLES[0] if schema.columns else LIBSVM[2], "", Request(schema=schema))
-    return encoder.transform(data.X), encoder.remarks(), data.describe()
+    return as_table(data.table, layout), data.describe()
 
 
 KERNELS = (
@@ -245,6 +267,11 @@ TARGETS = {
     "libsvm": data_target(LIBSVM, ".libsvm"),
     "table": data_target(TABLES, ""),
     "arff": data_target(ARFF, ".arff"),
+    "blocks": Target(lambda: TABLES, run_blocks),
+    "parquet": Target(lambda: [saved_as("to_parquet")], run_binary),
+    "xlsx": Target(
+        lambda: [saved_as("to_excel")], run_binary, partial(mutate_archive, main="xl/worksheets/sheet1.xml")
+    ),
     "record": Target(record_samples, run_record, mutate_archive),
 }
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError
+from kdsl.language.levels import TRUTHS, level_value
 from kdsl.table.cells import FEW_LEVELS, Cells
-from kdsl.table.spelling import listed, shown, to_number
+from kdsl.table.spelling import is_number, listed, shown, to_number
 
 MAX_LABEL_LENGTH = 200
 
@@ -19,19 +20,24 @@ class Labels(NamedTuple):
     rows: np.ndarray | None = None  # those that have a label, unless all do
     notes: tuple[str, ...] = ()
 
+    @property
+    def are_truths(self) -> bool:
+        return self.y is not None and self.y.dtype == bool
+
 
 def training_labels(cells: Cells, task: str | None) -> Labels:
     """Rows without a label teach nothing, and are left out."""
     if task == "regression" or (task is None and (cells.kind == "number")):
-        y = cells.finite_numbers()
+        y = cells.finite_numbers().copy()
         present, notes = ~np.isnan(y), list[str]()
-        task = task or infer_task(y[present])
+        task = task or infer_task(y if present.all() else y[present])
     classes: list[str] = []
     if task != "regression":
         task = "classification"
         levels, codes, notes = _classes(cells)
-        values = _class_values(levels, levels)
-        y, present = values[codes] if levels else codes, codes >= 0
+        are_truths = cells.kind == "truth" and all(level.lower() in TRUTHS for level in levels)
+        values = np.array([*map(level_value, levels)], bool) if are_truths else _class_values(levels, levels)
+        y, present = values.take(codes) if levels else codes, codes >= 0
         classes = [levels[code] for code in np.argsort(values)]
     if not present.any():
         raise KdslError(f"the label column {shown(cells.name)} is empty; name another with --target")
@@ -41,13 +47,23 @@ def training_labels(cells: Cells, task: str | None) -> Labels:
     return Labels(y[present], task, tuple(classes), np.flatnonzero(present), tuple(notes))
 
 
-def later_labels(cells: Cells, schema: Schema) -> Labels:
-    """Every row of a file to predict is kept, so its labels count only if they are all there."""
+def later_labels(cells: Cells, schema: Schema, rows: int | None = None) -> Labels:
+    """Those of the first `rows`. No row to predict is left out, so they count only if all are there."""
     if schema.task is None:
         return Labels()
     if schema.task == "regression":
-        y = cells.finite_numbers()
+        y = cells.finite_numbers().copy()
         present, notes = ~np.isnan(y), list[str]()
+    elif schema.has_truth_labels or (cells.kind == "truth" and {*map(to_number, schema.classes)} == {0, 1}):
+        try:
+            truths = cells.truths()
+        except KdslError as error:
+            return Labels(notes=(f"the labels are ignored: {error}",))
+        y, present, notes = (
+            (truths == 1).astype(bool if schema.has_truth_labels else int),
+            ~np.isnan(truths),
+            [],
+        )
     else:
         levels, codes, notes = _classes(cells, schema.classes)
         present, unseen = codes >= 0, [shown(level) for level in levels[len(schema.classes) :]]
@@ -57,8 +73,8 @@ def later_labels(cells: Cells, schema: Schema) -> Labels:
             if codes[present].min() >= len(schema.classes) or len(values) < len(levels):
                 return Labels(notes=(*notes, "the labels are ignored"))
         y = values[codes]
-    if present.all():
-        return Labels(y, notes=tuple(notes))
+    if (present := present[:rows]).all():
+        return Labels(y[:rows], notes=tuple(notes))
     return Labels(notes=(f"the labels are ignored: {_unlabelled(cells, present)}",) if present.any() else ())
 
 
@@ -86,8 +102,9 @@ def _classes(cells: Cells, known: tuple[str, ...] = ()) -> tuple[list[str], np.n
             raise cells.error(level, "is a label with a line break in it; is a quote left open?")
     if not cells.declared and cells.numbers is not None:
         # Among numbers, `-` and `none` are missing values too.
-        used = sorted({*range(len(known)), *np.unique(codes[~np.isnan(cells.finite_numbers())]).tolist()})
-        if len(used) > 1:
+        cells.finite_numbers()
+        used = [code for code, level in enumerate(levels) if code < len(known) or is_number(level)]
+        if 1 < len(used) < len(levels):
             renumbered = np.full(len(levels) + 1, -1)
             renumbered[used] = range(len(used))
             levels, codes = [levels[code] for code in used], renumbered[codes]

@@ -11,7 +11,9 @@ from kdsl.table.spelling import listed, shown
 
 LABEL_NAMES = frozenset(["class", "classes", "label", "labels", "target"])
 LIKELY_LABEL_NAMES = LABEL_NAMES | {"y", "outcome", "response", "output", "species", "diagnosis", "survived"}
-ID_REASON = "an id"
+ID_REASON, TEXT_REASON = "an id", "text that hardly repeats"
+GLANCE = 1000  # rows that mostly settle a question, before all are looked at
+MANY_BITS = 8
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row|rownames?|no\.?|nr\.?|#|unnamed: 0)|.*[a-z](Id|ID)"
@@ -45,11 +47,14 @@ def has_id_name(name: str) -> bool:
 
 
 def counts_rows(values: np.ndarray) -> bool:
-    return len(values) >= 5 and values[0] in (0, 1) and bool((values[1:] == values[:-1] + 1).all())
+    starts_so = values[:5].tolist() in ([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
+    return starts_so and bool((values[1:] == values[:-1] + 1).all())
 
 
 def resembles_ids(values: np.ndarray) -> bool:
     """Whole numbers that hardly repeat, and either rise from row to row or are all long."""
+    if (np.modf(values[:GLANCE])[0] > 0).any():
+        return False
     values = values[~np.isnan(values)]
     if len(values) < 20 or (values != np.round(values)).any():
         return False
@@ -59,22 +64,32 @@ def resembles_ids(values: np.ndarray) -> bool:
     )
 
 
+def may_be_id(column: Cells, is_first: bool) -> bool:
+    if column.kind == "date":
+        return False
+    return has_id_name(column.name) or (
+        is_first and column.numbers is not None and resembles_ids(column.numbers)
+    )
+
+
 def why_unused(column: Cells, rows: int, *, is_first: bool, is_named: bool) -> str:
     """The reason to leave a column out, or "" if it can be a feature."""
-    values = column.numbers
-    if (values is None or np.isnan(values).all()) and not column.counts:
+    if column.is_empty:
         return "empty"
-    if has_id_name(column.name) and len(column.counts) > max(2, rows / 2):
-        is_measured = values is not None and (values[np.isfinite(values)] % 1).any()
-        return "" if is_measured else ID_REASON
+    if column.kind in ("date", "truth") or (column.declared == "levels" and not has_id_name(column.name)):
+        return ""
+    values = column.numbers
+    if column.kind == "text":
+        return ID_REASON if has_id_name(column.name) else TEXT_REASON
+    if has_id_name(column.name):
+        found = None if values is None else np.unique(values[np.isfinite(values)])
+        if len(column.counts if found is None else found) > max(2, rows / 2):
+            return "" if found is not None and (found % 1).any() else ID_REASON
     if values is not None:
         is_counter = counts_rows(values) and not _AXIS_NAME.fullmatch(column.name)
         is_id = is_counter or (is_first and not is_named and resembles_ids(values))
         return ID_REASON if is_id else ""
-    levels, filled = len(column.counts), column.counts.total()
-    if (levels == filled >= 5 or levels > max(2 * FEW_LEVELS, filled / 2)) and column.kind != "number":
-        return "text that hardly repeats"
-    return ""
+    return TEXT_REASON if column.kind == "levels" and len(column.counts) == column.counts.total() >= 5 else ""
 
 
 def named_label(columns: Sequence[Cells], candidates: list[int]) -> list[int]:
@@ -92,9 +107,12 @@ def named_label(columns: Sequence[Cells], candidates: list[int]) -> list[int]:
     return named
 
 
-def placed_label(columns: Sequence[Cells], usable: list[int]) -> list[int]:
-    """The last column, with any rival that looks more like a label than it does."""
-    first, last = usable[0], usable[-1]
+def placed_label(columns: Sequence[Cells], usable: list[int], *, is_named: bool) -> list[int]:
+    """The last column that is not a date, with any rival that looks more like a label than it does."""
+    first, usable = usable[0], [at for at in usable if columns[at].kind != "date"] or usable[-1:]
+    if len(usable) == 1:
+        return usable
+    last = usable[-1]
     texts = [position for position in usable if columns[position].kind != "number"]
     if last in texts and len(columns[last].counts) == 1:
         return [usable[-2], last]
@@ -106,13 +124,26 @@ def placed_label(columns: Sequence[Cells], usable: list[int]) -> list[int]:
         return [texts[0], last]
     if first in texts:
         return [last] if last_classes == 2 else [first, last]
-    return [first, last] if first_classes and not 0 < last_classes < first_classes else [last]
+    if not first_classes or 0 < last_classes < first_classes:
+        return [last]
+    return [last] if _starts_a_block([columns[at] for at in usable], is_named) else [first, last]
+
+
+def _starts_a_block(columns: Sequence[Cells], is_named: bool) -> bool:
+    """Whether the first column is one of many alike, by name or as bits, and the last is not."""
+    first, second, last = (re.sub(r"\d+", "0", columns[at].name) for at in (0, 1, -1))
+    if is_named and first == second != last:
+        return True
+    are_bits = [set(column.extremes) <= {0, 1} and count_classes(column) in (0, 2) for column in columns]
+    return len(columns) > MANY_BITS and all(are_bits[:-1]) and not are_bits[-1]
 
 
 def count_classes(column: Cells) -> int:
     """How many classes the column would have as a label; 0 if it does not look like classes."""
     if column.numbers is None:
-        return 0 if (column.kind == "number") else len(column.counts)
+        return 0 if column.kind in ("number", "date") else len(column.counts)
+    if len(np.unique(column.numbers[:GLANCE])) > FEW_LEVELS + 3:
+        return 0
     levels = np.unique(column.numbers[np.isfinite(column.numbers)])
     are_few = 2 <= len(levels) <= min(FEW_LEVELS, max(2, len(column.numbers) / 2))
     return len(levels) if are_few and not (levels % 1).any() else 0

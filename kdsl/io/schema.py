@@ -6,12 +6,21 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from kdsl.io.records import Record, get, get_choice, get_int, get_list, get_optional, require
+from kdsl.language.levels import TRUTHS
 from kdsl.table.cells import number_text
 from kdsl.table.dates import ORDERS
 from kdsl.table.spelling import to_number
+from kdsl.table.table import Field, Kind
 
 TASKS = ("classification", "regression")
-ROLES = ("number", "category", "label", "unused")
+FEATURE_ROLES: dict[str, Kind] = {
+    "number": "number",
+    "category": "levels",
+    "truth": "truth",
+    "date": "date",
+    "text": "text",
+}
+ROLES = (*FEATURE_ROLES, "label", "unused")
 STYLES = {"number": ("", ".", ","), "date": ("", *ORDERS)}
 MAX_INDEX = 10**15
 
@@ -22,10 +31,21 @@ class Column:
     role: str
     levels: tuple[str, ...] = ()
     reason: str = ""  # why it is unused
+    style: str = ""
+    is_kept: bool = False  # whether the user vouched for it
+
+    @classmethod
+    def of(cls, name: str, field: Field) -> "Column":
+        role = next(role for role, kind in FEATURE_ROLES.items() if kind == field.kind)
+        return cls(name, role, field.levels if field.kind == "levels" else (), style=field.style)
 
     @property
     def is_feature(self) -> bool:
-        return self.role in ("number", "category")
+        return self.role in FEATURE_ROLES
+
+    @property
+    def field(self) -> Field:
+        return Field(FEATURE_ROLES[self.role], self.levels, self.style)
 
 
 @dataclass(frozen=True)
@@ -57,6 +77,9 @@ class Schema:
     has_header: bool = False
     decimal: str | None = None
     indices: Indices | None = None
+    missing: tuple[str, ...] = ()
+    encoding: str | None = None
+    has_truth_labels: bool = False  # whether `y` holds bools
 
     @property
     def feature_names(self) -> Sequence[str]:
@@ -71,7 +94,7 @@ class Schema:
 
     def spell(self, labels: Iterable[Any]) -> list[str]:
         """Labels or predictions as text: a class as the training file wrote it, `+1` for 1."""
-        spellings = {to_number(name): name for name in self.classes}
+        spellings = {TRUTHS.get(name.lower(), to_number(name)): name for name in self.classes}
         return [
             str(label) if isinstance(label, str) else spellings.get(label) or number_text(label)
             for label in labels
@@ -85,12 +108,15 @@ class Schema:
 
     @classmethod
     def from_record(cls, record: Record) -> "Schema":
+        """Format 1 lacks the optional fields, and their defaults read files as it did."""
         columns = tuple(
             Column(
                 get(column, "name", str),
                 get_choice(column, "role", ROLES),
                 tuple(get_list(column, "levels", str)),
                 get(column, "reason", str),
+                get_optional(column, "style", str) or "",
+                get_optional(column, "is_kept", bool) or False,
             )
             for column in get_list(record, "columns", dict)
         )
@@ -102,7 +128,11 @@ class Schema:
             get(record, "has_header", bool),
             get_optional(record, "decimal", str),
             None if indices is None else indices_from(indices),
+            tuple(get_list(record, "missing", str)) if "missing" in record else (),
+            get_optional(record, "encoding", str),
+            get_optional(record, "has_truth_labels", bool) or False,
         )
+        require(all(c.style in STYLES.get(c.role, ("",)) for c in columns), "a column's style is unknown")
         require(schema.task in (None, *TASKS), "the task is unknown")
         require(schema.decimal in (None, ".", ","), "the decimal mark is unknown")
         require(bool(schema.classes) == (schema.task == "classification"), "the classes do not fit the task")

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from kdsl.io.dataset import Data
 from kdsl.language.errors import KdslError
@@ -36,10 +35,10 @@ class Comparison(NamedTuple):
 
 
 def rows_of(data: Data, chosen: np.ndarray) -> Data:
-    X, y, groups = (
-        part if part is None else _safe_indexing(part, chosen) for part in (data.X, data.y, data.groups)
+    y, groups, weights = (
+        part if part is None else part[chosen] for part in (data.y, data.groups, data.weights)
     )
-    return Data(X, y, data.schema, groups=groups)
+    return Data(data.table[chosen], y, data.schema, groups=groups, weights=weights)
 
 
 def splits_of(data: Data, count: int | None, seed: int) -> list[Split]:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from kdsl.table.spelling import (
     MISSING,
     MISSING_NUMBER,
     SEPARATOR,
+    Spelt,
     category_key,
     clean,
     is_number,
@@ -30,39 +30,13 @@ from kdsl.table.table import Kind
 __all__ = ["Cells", "Spelt", "Typed", "listed", "number_text", "shown", "to_number", "unique_names"]
 
 FEW_LEVELS = 10
+TEXT_SHARE = 0.9  # of the filled cells, distinct
 ONLY_EMPTY = frozenset([""])
 REMEDY = "correct it, or write `?` if it is missing"
 
 _DECORATED = re.compile(r"[-+(<>~$€£¥ ]{0,3}\d[\d.,' ]{0,30}[^\d.,' ]\D{0,7}|[-+<>~$€£¥ ]{1,3}\d[\d.,' ]*")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
-
-
-class Spelt(NamedTuple):
-    """Entries joined by `SEPARATOR`, since a string for each takes eight times the memory."""
-
-    text: str
-    codes: np.ndarray | None = None  # each row's entry, unless there is one for each row
-
-    def split(self) -> list[str]:
-        return self.text.split(SEPARATOR)
-
-    def by_row(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each entry."""
-        return values if self.codes is None else values[self.codes]
-
-    def mapped(self, function: Callable[[str], float], dtype: type = np.float64) -> np.ndarray:
-        """For each row; `function` is called once for each spelling."""
-        entries = self.split()
-        results = {entry: function(entry) for entry in set(entries)}
-        return self.by_row(np.fromiter(map(results.__getitem__, entries), dtype, len(entries)))
-
-    def counted(self) -> Iterable[tuple[str, int]]:
-        if self.codes is None:
-            return Counter(self.split()).items()
-        return zip(self.split(), np.bincount(self.codes).tolist(), strict=False)
-
-    def head(self) -> list[str]:
-        return self.text[:20_000].split(SEPARATOR)[:500]
+NO_TEXT = Spelt("")
 
 
 class Cells:
@@ -77,7 +51,7 @@ class Cells:
 
     @property
     def written(self) -> Spelt:
-        """The text that has yet to be understood."""
+        """The text that is at hand, which shows the decimal mark."""
         return self.spelt
 
     def cell(self, row: int) -> str:
@@ -88,9 +62,16 @@ class Cells:
         """The cells that are not missing, in order of appearance."""
         return self._counts_without(self.gaps)
 
+    @cached_property
+    def entry_counts(self) -> np.ndarray:
+        """How many rows have each entry."""
+        entries, codes = self.spelt.text.count(SEPARATOR) + 1, self.spelt.codes
+        return np.ones(entries, np.int8) if codes is None else np.bincount(codes, minlength=entries)
+
     def _counts_without(self, gaps: frozenset[str]) -> Counter[str]:
-        counts = Counter[str]()
-        for entry, count in self.spelt.counted():
+        entries, counts = self.spelt.split(), Counter[str]()
+        counted = zip(entries, self.entry_counts.tolist(), strict=True)
+        for entry, count in Counter(entries).items() if self.spelt.codes is None else counted:
             if count and (cell := clean(entry)) not in gaps:
                 counts[cell] += count
         return counts
@@ -99,7 +80,7 @@ class Cells:
     def numbers(self) -> np.ndarray | None:
         """The values, with NaN where missing, or None if some cell is a word."""
         text = self.spelt.text
-        if is_word(first := self.spelt.head()[0]) and not _INFINITY.fullmatch(first.strip()):
+        if any(is_word(cell) and not _INFINITY.fullmatch(cell.strip()) for cell in self.spelt.head()[:3]):
             return None
         cells = self.spelt.split()
         if "_" not in text and not (self.decimal == "," and "." in text):
@@ -118,6 +99,17 @@ class Cells:
             )
         return self.spelt.by_row(readings[self.decimal or "."]) if readings else None
 
+    @cached_property
+    def extremes(self) -> tuple[float, ...]:
+        """The lowest and highest number, if there are numbers."""
+        if self.numbers is None or np.isnan(low := np.fmin.reduce(self.numbers, initial=np.nan)):
+            return ()
+        return float(low), float(np.fmax.reduce(self.numbers))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.extremes and self.kind in ("number", self.declared) and not self.counts
+
     def finite_numbers(self) -> np.ndarray:
         """The values of a column that has to be numeric."""
         if self.numbers is None:
@@ -132,9 +124,7 @@ class Cells:
             raise self.error(
                 next(unfit, next(iter(self.counts))), "has another decimal mark than other cells"
             )
-        if np.isinf(self.numbers).any():
-            raise self.error_at(int(np.isinf(self.numbers).argmax()), f"is not finite; {REMEDY}")
-        return self.numbers
+        return self._valid(self.numbers, "is not finite") if np.isinf(self.extremes).any() else self.numbers
 
     @cached_property
     def kind(self) -> Kind:
@@ -143,12 +133,26 @@ class Cells:
             return self.declared or "number"
         if any(map(dates.has_shape, self.spelt.head())) and self._dates.are_meant():
             return "date"
+        if self._is_plainly_text():
+            return "text"
         filled = {cell: count for cell, count in self.counts.items() if cell.lower() not in MISSING_NUMBER}
         if all(cell.lower() in TRUTHS or cell in MISSING for cell in self.counts):
             return "truth"
         if _are_meant_as_numbers(filled):
             return "number"
-        return "text" if len(self.counts) > max(2 * FEW_LEVELS, 0.9 * self.counts.total()) else "levels"
+        return (
+            "text" if len(self.counts) > max(2 * FEW_LEVELS, TEXT_SHARE * self.counts.total()) else "levels"
+        )
+
+    def _is_plainly_text(self) -> bool:
+        """Spares a million names the count that would show the same."""
+        text, codes = self.spelt
+        if codes is None or text.count(SEPARATOR) < max(1000, TEXT_SHARE * len(codes)):
+            return False
+        words = [
+            cell for cell in self.spelt.head() if is_word(cell) and not _DECORATED.fullmatch(clean(cell))
+        ]
+        return len(words) > 2 * FEW_LEVELS
 
     def truths(self) -> np.ndarray:
         def truth(entry: str) -> float:
@@ -157,9 +161,11 @@ class Cells:
             value = TRUTHS.get(cell, to_number(cell))
             return value if value in (0, 1) else np.inf
 
-        values = self.spelt.mapped(truth)
+        return self._valid(self.spelt.mapped(truth), "is neither true nor false")
+
+    def _valid(self, values: np.ndarray, fault: str) -> np.ndarray:
         if np.isinf(values).any():
-            raise self.error_at(int(np.isinf(values).argmax()), f"is neither true nor false; {REMEDY}")
+            raise self.error_at(int(np.isinf(values).argmax()), f"{fault}; {REMEDY}")
         return values
 
     @cached_property
@@ -171,10 +177,7 @@ class Cells:
         readings = self._dates
         order = order if order in readings.days else readings.likeliest()
         days = self.spelt.by_row(readings.days[order])
-        if np.isinf(days).any():
-            how = f" with the {order}" * bool(order)
-            raise self.error_at(int(np.isinf(days).argmax()), f"is not a date{how}; {REMEDY}")
-        return days, order
+        return self._valid(days, "is not a date" + f" with the {order}" * bool(order)), order
 
     def settled_days(self) -> tuple[np.ndarray, str]:
         """As `days`, where only the column itself can show the order."""
@@ -196,7 +199,15 @@ class Cells:
 
         Beside known levels, a word such as `NA` is a level only if it is one of them.
         """
+        levels, codes, notes = self.entry_levels(known, joining=joining)
+        return levels, self.spelt.by_row(codes), notes
+
+    def entry_levels(
+        self, known: Sequence[str] = (), *, joining: bool = True
+    ) -> tuple[list[str], np.ndarray, list[str]]:
+        """As `categories`, with a code for each entry."""
         codes, levels, joined = {level: code for code, level in enumerate(known)}, list(known), []
+        codes.pop("", None)
         gaps = (MISSING - codes.keys()) | ONLY_EMPTY if known else self.gaps
         counts = self.counts if gaps == self.gaps else self._counts_without(gaps)
         new = [cell for cell, _ in counts.most_common() if cell not in codes]
@@ -211,7 +222,8 @@ class Cells:
             elif not is_number(cell) and key not in TRUTHS:
                 joined.append(f"{shown(cell)} as {shown(levels[codes[cell]])}")
         notes = [f"in column {shown(self.name)}, read {listed(joined, 3)}"] if joined else []
-        return levels, self.spelt.mapped(lambda entry: codes.get(clean(entry), -1), np.int32), notes
+        entries = Spelt(self.spelt.text)
+        return levels, entries.mapped(lambda entry: codes.get(clean(entry), -1), np.int32), notes
 
     def error(self, cell: str, fault: str) -> KdslError:
         return self.error_at(int(self.spelt.mapped(lambda entry: clean(entry) == cell).argmax()), fault)
@@ -230,7 +242,9 @@ class Typed(Cells):
         values: np.ndarray,
         spell: Callable[[], Spelt],
         place: Callable[[int], str],
+        sample: Spelt = NO_TEXT,
     ) -> None:
+        self._sample = sample
         self.name, self.kind, self.values, self._spell, self.place = name, kind, values, spell, place
         self.numbers = values if kind == "number" else None
 
@@ -240,7 +254,11 @@ class Typed(Cells):
 
     @property
     def written(self) -> Spelt:
-        return Spelt("")
+        return self._sample
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.extremes if self.kind == "number" else bool(np.isnan(self.values).all())
 
     def truths(self) -> np.ndarray:
         return self.values if self.kind == "truth" else super().truths()

@@ -75,7 +75,7 @@ def from_field(name: str, values: np.ndarray, field: Field) -> Cells:
 
 
 def as_days(cells: Cells) -> Cells:
-    """Plain numbers where dates are due are days, as in a table's own values."""
+    """In an array, numbers where dates are due are days, as in a table's own values."""
     if isinstance(cells, Typed) and cells.kind == "number" and not (np.abs(cells.values) > LAST_DAY).any():
         return from_field(cells.name, cells.values, Field("date"))
     return cells

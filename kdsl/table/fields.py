@@ -32,12 +32,12 @@ def read_field(cells: Cells, like: Field | None = None) -> Reading:
         has_style = "," in text or (cells.decimal == "," and "." in text)
         return Reading(values, Field(style=cells.decimal or ".") if has_style else NUMBER)
     # The spellings of text are not kept for later rows, so its numbers must not depend on them.
-    levels, codes, notes = cells.categories(known) if kind == "levels" else cells.categories(joining=False)
-    used = np.flatnonzero(np.bincount(codes + 1)[1:]).tolist()
+    levels, codes, notes = cells.entry_levels(known if kind == "levels" else (), joining=kind == "levels")
+    used = sorted(set(codes[cells.entry_counts > 0].tolist()) - {-1})
     values = np.full(len(levels) + 1, np.nan)
     values[used] = [level_value(levels[code]) for code in used]
     field = Field(kind, tuple(sorted(levels[code] for code in used)), fault=fault)
-    return Reading(values[codes], field, tuple(notes))
+    return Reading(cells.spelt.by_row(values[codes]), field, tuple(notes))
 
 
 def level_codes(values: np.ndarray, field: Field) -> np.ndarray:

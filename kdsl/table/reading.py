@@ -89,7 +89,7 @@ def _by_column(frame: Frame, layout: Layout, wanted: Mapping[int, Field]) -> Tab
         if np.isinf(numbers := getattr(cells, "values", 0)).any():
             raise _infinity(int(np.isinf(numbers).argmax()), cells.name)
         cells.decimal = decimal
-        values[:, at], field, _ = _read(cells, faults.get(at) or wanted.get(at))
+        values[:, at], field, _ = _read(cells, faults.get(at) or wanted.get(at), frame.names is None)
         if cells.declared and at not in wanted:
             field = field._replace(levels=tuple(sorted(frame.levels(at).union(field.levels))))
         if field != NUMBER:
@@ -97,9 +97,9 @@ def _by_column(frame: Frame, layout: Layout, wanted: Mapping[int, Field]) -> Tab
     return Table(values, layout._replace(fields=fields))
 
 
-def _read(cells: Cells, like: Field | None) -> Reading:
+def _read(cells: Cells, like: Field | None, is_array: bool) -> Reading:
     try:
-        return read_field(as_days(cells) if like and like.kind == "date" else cells, like)
+        return read_field(as_days(cells) if is_array and like and like.kind == "date" else cells, like)
     except KdslError as error:
         return read_field(cells, Field("text", fault=str(error)))
 
@@ -120,7 +120,7 @@ def _conformed(table: Table, like: Layout) -> Table:
         fields = dict(fields)
         for at in unfit:
             cells = from_field(like.name(at), values[:, at], fields.get(at, NUMBER))
-            column, fields[at], _ = _read(cells, like.fields[at])
+            column, fields[at], _ = _read(cells, like.fields[at], names is None)
             if not np.array_equal(column, values[:, at], equal_nan=True):
                 values = values.copy() if values is before else values
                 values[:, at] = column

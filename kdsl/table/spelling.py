@@ -1,10 +1,10 @@
-"""One cell's text: as a number, a level or a gap, and inside a message."""
+"""Cells as text: one as a number, a level or part of a message, and a column of them."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,35 @@ _STYLES = {
     ",": re.compile(rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[. ']\d{{3}})+|\d+)(?:,\d+)?|,\d+){_EXPONENT}"),
 }
 _PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+
+
+class Spelt(NamedTuple):
+    """Entries joined by `SEPARATOR`, since a string for each takes eight times the memory."""
+
+    text: str
+    codes: np.ndarray | None = None  # each row's entry, unless there is one for each row
+
+    def split(self) -> list[str]:
+        return self.text.split(SEPARATOR)
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each entry."""
+        return values if self.codes is None else values.take(self.codes)
+
+    def mapped(self, function: Callable[[str], float], dtype: type = np.float64) -> np.ndarray:
+        """For each row; `function` is called once for each spelling."""
+        entries = self.split()
+        results = {entry: function(entry) for entry in set(entries)}
+        return self.by_row(np.fromiter(map(results.__getitem__, entries), dtype, len(entries)))
+
+    def last(self) -> str:
+        """The last row's entry."""
+        skipped = 0 if self.codes is None else self.text.count(SEPARATOR) - int(self.codes[-1])
+        return self.text.rsplit(SEPARATOR, skipped + 1)[-1 - skipped]
+
+    def head(self) -> list[str]:
+        """The first entries."""
+        return self.text[: self.text.find(SEPARATOR, 20_000) % (len(self.text) + 1)].split(SEPARATOR)[:500]
 
 
 def clean(cell: str) -> str:
@@ -51,6 +80,8 @@ def to_number(cell: str, decimal: str = ".") -> float | None:
 
 
 def is_number(cell: str) -> bool:
+    if cell.isascii():
+        return bool(_STYLES["."].fullmatch(cell := cell.strip()) or _STYLES[","].fullmatch(cell))
     return to_number(cell) is not None or to_number(cell, ",") is not None
 
 

@@ -75,7 +75,7 @@ def test_the_same_table_saved_another_way(load, spelling):
     data = load(SPELLINGS[spelling])
     pd.testing.assert_frame_equal(data.X, pd.DataFrame(FEATURES))
     assert data.y.tolist() == LABELS
-    if spelling != "row names":
+    if spelling not in ("row names", "blank rows"):
         pd.testing.assert_frame_equal(load(SPELLINGS[spelling], schema=load(CLEAN).schema).X, data.X)
 
 

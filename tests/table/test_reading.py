@@ -219,7 +219,7 @@ def test_text_is_words_that_hardly_repeat():
         (["1,200", "3,400"], None, "decimal comma or a thousands comma"),
         (["01/02/2024", "03/02/2024"], None, "day first or the month first"),
         (["maybe"], Field("truth"), "neither true nor false"),
-        ([20240131], Field("date"), "not a date"),
+        ([45322], Field("date"), "not a date"),
     ],
 )
 def test_a_column_in_doubt_is_text_with_a_fault(cells, field, fault):

@@ -4,6 +4,8 @@ from itertools import pairwise
 
 from kdsl.io.roles import LIKELY_LABEL_NAMES, name_key
 from kdsl.io.schema import Schema
+from kdsl.language.levels import TRUTHS
+from kdsl.table import dates
 from kdsl.table.spelling import MISSING, clean, is_number, is_word, to_number
 
 SAMPLE_COLUMNS = 100
@@ -60,7 +62,9 @@ def _is_header(names: Fields, body: list[Fields], schema: Schema | None) -> bool
     places = sorted({*range(len(names))[:SAMPLE_COLUMNS], len(names) - 1})
     below = {at: [cell for fields in body if (cell := clean(fields[at])) not in MISSING] for at in places}
     numeric = {at for at, cells in below.items() if 2 * sum(map(is_number, cells)) > len(cells)}
-    words = {at for at in places if is_word(names[at])}
+    dated = {at for at in below.keys() - numeric if all(map(dates.has_shape, below[at][:5]))}
+    words = {at for at in places if is_word(names[at]) and not (at in dated and dates.has_shape(names[at]))}
+    numeric |= {at for at in dated if below[at]}
     new = {at for at in words if names[at] not in below[at]}
     if any(name_key(names[at]) in LIKELY_LABEL_NAMES - {"y"} for at in new):
         return True
@@ -96,4 +100,6 @@ def _judge_by_training(names: Fields, schema: Schema) -> bool | None:
     if schema.has_header and (found == known or 2 * sum(map(is_word, found)) > len(known)):
         return True
     levels = {level for column in schema.columns for level in column.levels}
-    return False if any(name in levels and is_word(name) for name in names) else None
+    return (
+        False if any((name in levels and is_word(name)) or name.lower() in TRUTHS for name in names) else None
+    )

@@ -5,18 +5,21 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array
 
 from kdsl.compiler.threads import parallel_map
 from kdsl.io import roles
 from kdsl.io.dataset import Data, Request
 from kdsl.io.formats.scanner import powers_of_ten, scan
 from kdsl.io.labels import Labels, later_labels, training_labels
+from kdsl.io.missing import is_nines, marked_numbers, refuse_nines, without
 from kdsl.io.schema import MAX_INDEX, Indices, Schema
 from kdsl.language.errors import KdslError
 from kdsl.table.cells import Cells, Spelt
+from kdsl.table.columns import from_values
 from kdsl.table.sparse import dense, stays_sparse
 from kdsl.table.spelling import SEPARATOR, shown
+from kdsl.table.table import Layout, Table
 
 CHUNK_BYTES = 1 << 20
 
@@ -24,6 +27,7 @@ _LINE = re.compile(rb"[^\r\n]+")
 _TOKEN = re.compile(rb"[^ \t\r\n#]+")
 _LINE_END = re.compile(rb"\r\n?|\n")
 _LOOKS_SPARSE = re.compile(rb"(?:[^\s;]+\s+)?[-\w]+:[^\s,;:]+(?:,\d+)?(?:\s|$)")
+_LOOKS_TIMED = re.compile(rb"\S*\d[-/.]\w+[-/.]\d+[ T]\d\d?:|\d\d?:\d\d[,\t][^:]*$")
 
 
 class Entries(NamedTuple):
@@ -33,13 +37,28 @@ class Entries(NamedTuple):
     indices: np.ndarray
     values: np.ndarray
 
+    def place(self, row: int) -> str:
+        return f"line {self.lines[row]}"
+
+
+class Scanned(NamedTuple):
+    content: bytes
+    entries: Entries
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The index that the columns count from, and the highest."""
+        return int(self.entries.indices.min(initial=1)), int(self.entries.indices.max(initial=0))
+
 
 def recognises(content: bytes, suffix: str, request: Request) -> bool:
     heads = (line[0][:200].partition(b"#")[0].strip() for line in _LINE.finditer(content))
     lines = list(islice(filter(None, heads), 100))
     telling = [line for line in lines if re.search(rb"[\s:,;|]", line)]
     sparse = sum(
-        bool(_LOOKS_SPARSE.match(line)) and 2 * line.count(b":") >= len(line.split()) - 1 for line in telling
+        bool(_LOOKS_SPARSE.match(line)) and 2 * line.count(b":") >= len(line.split()) - 1
+        for line in telling
+        if not _LOOKS_TIMED.match(line)
     )
     if suffix in (".csv", ".tsv"):
         return sparse == len(lines) > 0 and not any(b"," in line or b"\t" in line for line in lines)
@@ -48,7 +67,7 @@ def recognises(content: bytes, suffix: str, request: Request) -> bool:
     return 2 * sparse >= len(telling) if telling else bool(request.schema and request.schema.indices)
 
 
-def read(content: bytes, request: Request) -> Data:
+def read(content: bytes, request: Request) -> Scanned:
     if request.target is not None and request.target is not False:
         raise KdslError("a LIBSVM file's label is the first field of each line, so --target does not apply")
     if request.schema and request.schema.indices is None:
@@ -58,16 +77,39 @@ def read(content: bytes, request: Request) -> Data:
     entries = _scan(content)
     if not len(entries.lines):
         raise KdslError("the file has no data rows")
+    return Scanned(content, entries)
+
+
+def interpret(scanned: Scanned, request: Request) -> Data:
+    content, entries = scanned
     labels, notes = _labels(entries, request), list[str]()
-    schema = request.schema or Schema(labels.task, labels.classes, indices=_indices(entries, request))
+    schema = request.schema or Schema(
+        labels.task, labels.classes, indices=_indices(scanned, request), has_truth_labels=labels.are_truths
+    )
     assert schema.indices is not None
     groups = None if request.groups is None else _groups(content, entries, str(request.groups))
     X = _matrix(content, entries, schema.indices, notes)
+    is_dense = isinstance(X, np.ndarray)
+    if request.missing:
+        values = X if is_dense else X.data
+        values[np.isin(values, marked_numbers(request.missing))] = np.nan
+    if is_dense and not request.schema:
+        _refuse_nines(X, schema.indices, entries, request)
+        if roles.resembles_ids(X[:, 0]):
+            notes.append(
+                f"column `{schema.indices[0]}` is a feature; if it is an id, leave it out with --drop"
+            )
+    table = Table(X, Layout(X.shape[1], tuple(schema.indices) if is_dense else schema.indices))
     if labels.rows is not None:
-        X, groups = X[labels.rows], None if groups is None else groups[labels.rows]
-    if not request.schema and isinstance(X, np.ndarray) and roles.resembles_ids(X[:, 0]):
-        notes.append(f"column `{schema.indices[0]}` is a feature; if it is an id, leave it out with --drop")
-    return Data(X, labels.y, schema, (*labels.notes, *notes), groups)
+        table, groups = table[labels.rows], None if groups is None else groups[labels.rows]
+    return Data(table, labels.y, schema, (*labels.notes, *notes), groups)
+
+
+def _refuse_nines(X: np.ndarray, names: Indices, entries: Entries, request: Request) -> None:
+    kept = {f"f{str(name).removeprefix('f')}" for name in request.keep}
+    for at, extremes in enumerate(zip(np.fmin.reduce(X).tolist(), np.fmax.reduce(X).tolist(), strict=True)):
+        if any(map(is_nines, extremes)) and names[at] not in kept:
+            refuse_nines(from_values(names[at], X[:, at], entries.place))
 
 
 def _groups(content: bytes, entries: Entries, name: str) -> np.ndarray:
@@ -143,19 +185,24 @@ def _labels(entries: Entries, request: Request) -> Labels:
         if request.need_labels and request.target is None and not request.schema:
             raise KdslError("the lines have no labels; each must start with one, as in `+1 1:0.5 2:3`")
         return Labels()
-    cells = Cells("label", Spelt(text), lambda row: f"line {entries.lines[row]}")
+    cells = Cells("label", Spelt(text), entries.place)
     if "," in text:
         several = next(label for label in cells.counts if "," in label)
         raise cells.error(
             several, "is several labels; multi-label data is not supported, so give each row one"
         )
-    return later_labels(cells, request.schema) if request.schema else training_labels(cells, request.task)
+    cells = without(cells, request.missing)
+    if request.schema:
+        return later_labels(cells, request.schema)
+    if "label" not in request.keep:
+        refuse_nines(cells)
+    return training_labels(cells, request.task)
 
 
-def _indices(entries: Entries, request: Request) -> Indices:
-    if not len(entries.indices):
+def _indices(scanned: Scanned, request: Request) -> Indices:
+    if not len(scanned.entries.indices):
         raise KdslError("the file has no features; a line should look like `+1 1:0.5 2:3`")
-    base, highest = min(1, int(entries.indices.min())), int(entries.indices.max())
+    base, highest = scanned.extent
     dropped = set()
     for name in request.drop if request.groups == "qid" else request.left_out:
         match = re.fullmatch(r"f?([0-9]{1,16})", str(name))
@@ -180,7 +227,7 @@ def _matrix(content: bytes, entries: Entries, columns: Indices, notes: list[str]
 
     if columns.base and indices.min(initial=1) == 0:
         raise error(int(indices.argmin()), 0, "has index 0, but the training file counts its columns from 1")
-    X = csr_matrix((rows, max(highest, columns.highest) + 1))
+    X = csr_array((rows, max(highest, columns.highest) + 1))
     X.indptr, X.indices, X.data = starts, indices, values  # the constructor would copy them
     if not _ascending(indices, starts).all():
         X.has_sorted_indices = False
@@ -197,7 +244,7 @@ def _matrix(content: bytes, entries: Entries, columns: Indices, notes: list[str]
         starts, indices, values = np.concatenate([[0], np.cumsum(kept)])[starts], indices[kept], values[kept]
         indices -= np.searchsorted(columns.dropped, indices)
     indices -= columns.base
-    X = csr_matrix((values, indices, starts), (rows, len(columns)))
+    X = csr_array((values, indices, starts), (rows, len(columns)))
     return X if stays_sparse(X.shape, len(values)) else dense(X)
 
 
