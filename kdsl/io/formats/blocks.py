@@ -5,6 +5,7 @@ caller goes cell by cell, which also names the line of a fault.
 """
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -61,7 +62,7 @@ class Blocks:
 
     def _count_lines(self, start: int, end: int) -> int:
         text = self.content[start:end]
-        if not is_utf8(text):
+        if not is_utf8(text) or text.startswith(BOM_UTF8):  # which pyarrow would drop
             raise Irregular
         return 1 + int(np.count_nonzero(np.frombuffer(text, np.uint8)[:-1] == ord("\n")))
 

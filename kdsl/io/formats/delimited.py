@@ -66,7 +66,7 @@ def head_of(content: Bytes) -> bytes:
     size = HEAD_BYTES
     while (head := content[:size]).count(b"\n") < 2 * SAMPLE_ROWS and size < len(content):
         size *= 2
-    return head[: head.rfind(b"\n") + 1] or head
+    return head if size >= len(content) else head[: head.rfind(b"\n") + 1]
 
 
 def _rows(content: bytes, separator: str) -> Iterator[Row]:
