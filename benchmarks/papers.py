@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from kdsl.search.predictor import Predictor
 from matplotlib.figure import Figure
 from scipy.stats import wilcoxon
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
@@ -24,9 +25,9 @@ from kdsl.search.baselines import BestC
 from kdsl.search.loop import Search
 from kdsl.search.papers.gp import GP
 from kdsl.search.papers.infoboost import InfoBoost
-from kdsl.search.predictor import Predictor
 from kdsl.search.problem import Problem
 from kdsl.search.scaling import Scaling
+from kdsl.table.reading import as_table
 
 SEEDS = range(5)
 KERNELS = ("Linear", "Polynomial", "RBF", "Sigmoid", "KTree")
@@ -71,7 +72,7 @@ BOOSTED = [
 
 def problem_of(X: np.ndarray, y: np.ndarray) -> Problem:
     ones = np.ones(len(y))
-    return Problem(X, np.unique(y, return_inverse=True)[1], 2, ones, ones, levels=(0,) * X.shape[1])
+    return Problem(as_table(X), np.unique(y, return_inverse=True)[1], 2, ones, ones)
 
 
 def fit(name: str, X: np.ndarray, y: np.ndarray, seed: int, settings: dict[str, Any]) -> tuple[Any, float]:
@@ -89,10 +90,10 @@ def fit(name: str, X: np.ndarray, y: np.ndarray, seed: int, settings: dict[str, 
         model = kdsl.EvolvedKernelClassifier("ktree", seed, settings=settings).fit(X, y)
         return model, 100 * model.front_[-1].loss
     problem, search = problem_of(X, y), Search(seed)
-    rows = Workspace(Scaling.fit(problem).apply(X))
+    rows = Workspace(Scaling(problem.table).apply(X))
     fitness = BestC("", rows, problem, problem.folds(3, search.rng), 4.0 ** np.arange(-4, 6))
     kernel, score = min(search.evaluate(map(kdsl.parse, grids[name]), fitness), key=lambda item: item.score)
-    model = kdsl.EvolvedKernelClassifier("fixed", start=kernel, settings={"C": score.tiebreak, "scale": True})
+    model = kdsl.KernelSVC(f"({kernel}) on standard(x)", score.tiebreak)
     return model.fit(X, y), 100 * score.loss
 
 

@@ -18,22 +18,24 @@ from timing import print_table, seconds
 
 import kdsl
 from kdsl.compiler.threads import limited_to
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.evaluation import evaluate, reference_gram
 from kdsl.language.expansion import expand
+from kdsl.language.tables import Columns
 from kdsl.language.terms import BOTH, Term, X, Z, postorder
 from kdsl.search.cluster import cluster_at
 from kdsl.search.ledger import Score
 from kdsl.search.loop import Evaluator, Search, on_threads
 from kdsl.search.methods import configured
 from kdsl.search.problem import Problem
+from kdsl.table.reading import as_table
 
 EVALUATIONS = 2000
 SAMPLED = 150
 
 
 def problem_of(rows: np.ndarray, y: np.ndarray) -> Problem:
-    return Problem(rows, y, 2, np.ones(len(y)), np.ones(len(y)), levels=(0,) * rows.shape[1])
+    return Problem(as_table(rows), y, 2, np.ones(len(y)), np.ones(len(y)))
 
 
 def run(method: str, problem: Problem, jobs: int, evaluator: Evaluator = on_threads) -> Search:

@@ -40,8 +40,8 @@ from kdsl.io.layouts import layout_from, layout_record
 from kdsl.io.records import get, parse_record, record_bytes
 from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError, KdslWarning
-from kdsl.language.parser import read_program
-from kdsl.search.model_file import model_from, model_record
+from kdsl.language.program import read_program
+from kdsl.model.model import model_from
 from kdsl.table.reading import as_table
 
 CPU_SECONDS = 2
@@ -209,6 +209,9 @@ KERNELS = (
     "def bump(w=2) = exp(-sqdist(x, z) / w^2)\nrbf(g) on u * equal() on x.a + bump() on [x.b, x['c d']]",
     "normalize(poly(2, gamma=0.5)) + anova(2) * matern(1.5) - swap(x[-1]) # note",
     "where(x[0] <= z[1], interp(dist(x, z), [0, 1], [1, 0]), prod([x - z, 1][::2]))**2",
+    'param w = [1, 2]\nrbf(1) on (weights * rank(x)) + linear() on (w * [missing(x.a), x.b == "u"])\n'
+    '@weights\nx.a | 2\n@rank\nx.a | gap 1, marked true, knots [0], shares [0]\nx.b | levels ["1", ""]\n'
+    "x.c | levels []\n@columns\nx.a\nx.b\nx.c",
     "sum(min(x, z)) * chi2() on abs(project(x, [1, 2, 3], x)) + esym([x * z, dot(x, z)], 3) / width(x)",
 )
 TOKEN = re.compile(r"\w+|\s+|.")
@@ -253,7 +256,7 @@ def model_samples():
         boosted.fit(rows, rows[:, 0] > 0),
         kdsl.EvolvedKernelRegressor("rbf").fit(rows, rows[:, 0]),
     ]
-    return [record_bytes("model", model_record(model)) for model in models]
+    return [record_bytes("model", model.model_.to_record()) for model in models]
 
 
 def run_model(content):

@@ -1,17 +1,19 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 import kdsl
 
-LAYERS = ["language", "table", "analysis", "compiler", "io", "svm", "search", "cli"]
+LAYERS = ["language", "table", "analysis", "compiler", "io", "model", "svm", "search", "cli"]
 PACKAGE = Path(kdsl.__file__).parent
 
 
-def imported_layers(path):
+def imported_modules(path):
+    """Wherever in the file, so lazy imports and those for type checking count too."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import"
@@ -19,7 +21,19 @@ def imported_layers(path):
             for alias in node.names:
                 parts = [*(getattr(node, "module", None) or alias.name).split("."), alias.name]
                 if parts[0] == "kdsl":
-                    yield parts[1]
+                    module, member = ".".join(parts[:-1]), ".".join(parts)
+                    yield member if member in MODULES else module
+
+
+MODULES = {
+    ".".join(("kdsl", *path.relative_to(PACKAGE).with_suffix("").parts)): path
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def test_no_module_is_in_an_import_cycle():
+    TopologicalSorter({name: set(imported_modules(path)) for name, path in MODULES.items()}).prepare()
+    assert "kdsl.language.terms" in imported_modules(MODULES["kdsl.language.quoting"])
 
 
 def test_the_layers_are_the_folders():
@@ -29,7 +43,9 @@ def test_the_layers_are_the_folders():
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_from_those_before_it(layer):
     for path in (PACKAGE / layer).rglob("*.py"):
-        assert set(imported_layers(path)) <= set(LAYERS[: LAYERS.index(layer) + 1]), path
+        assert {module.split(".")[1] for module in imported_modules(path)} <= set(
+            LAYERS[: LAYERS.index(layer) + 1]
+        ), path
 
 
 @pytest.mark.parametrize(

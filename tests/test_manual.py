@@ -59,6 +59,11 @@ def test_example_scripts(script, result, capsys):
     assert re.search(result, capsys.readouterr().out)
 
 
+def test_the_example_table_is_what_its_script_generates():
+    generated = runpy.run_path(str(ROOT / "examples/make_fields.py"))["fields"]()
+    assert generated.to_csv(index=False) == (ROOT / "examples/fields.csv").read_text()
+
+
 def test_the_wheel_is_whole(tmp_path):
     source = tmp_path / "source"
     for name in ("kdsl", "grammar"):

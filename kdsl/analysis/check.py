@@ -1,26 +1,32 @@
 """Whether a kernel is valid: proved, refuted or unknown."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 from kdsl.analysis.canonical import canonical
 from kdsl.analysis.conditions import Proof, conditional_proof, requirements
-from kdsl.analysis.empirical import Table, examined
+from kdsl.analysis.empirical import examined, is_nonnegative
 from kdsl.analysis.intervals import Ranges
 from kdsl.analysis.proofs import proved_psd
 from kdsl.analysis.refutation import Counterexample, Search
 from kdsl.analysis.report import Report
 from kdsl.analysis.steps import derivation
 from kdsl.analysis.symmetry import provably_symmetric
-from kdsl.language.binding import Columns, possible_columns
+from kdsl.language.binding import possible_columns
 from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.language.expansion import expand
-from kdsl.language.printer import number_text
+from kdsl.language.notation import number_text
+from kdsl.language.program import Program
 from kdsl.language.programs import as_program
-from kdsl.language.syntax import Param, Program
+from kdsl.language.tables import Columns
 from kdsl.language.terms import with_values
+from kdsl.table.fitting import fitted
+from kdsl.table.reading import as_table
+from kdsl.table.table import Table
+from kdsl.table.upgrade import with_codes_restored
+from kdsl.table.usage import columns_of, layout_of
 
 MAX_SETTINGS = 13
 
@@ -28,16 +34,18 @@ MAX_SETTINGS = 13
 def check(source: Any, data: Any = None, names: Sequence[str] | None = None) -> Report:
     """With `data`, the kernel is also tested on a sample of its rows. `names` are those of its columns."""
     program = as_program(source)
-    term, params = expand(program), program.params
-    table = None if data is None else Table(data, names, program.columns)
-    empirical, found = examined(term, table, _values(program)) if table else (None, None)
-    declared = program.columns or (None if names is None else tuple(names))
-    inputs = [table.columns] if table else possible_columns(term, declared)
-    search = Search(term, inputs, _settings(params))
+    table = None if data is None else _table(program, data, names)
+    if table is not None:
+        program = fitted(with_codes_restored(program, table), table)
+    term = expand(program)
+    empirical, found = (None, None) if table is None else examined(term, table, program.values)
+    declared = program.inputs or (None if names is None else Columns(len(names), tuple(names)))
+    inputs = possible_columns(term, declared) if table is None else [columns_of(table)]
+    search = Search(term, inputs, _settings(program))
     report = partial(Report, program, _columns_text(inputs), empirical=empirical)
 
     symmetric = provably_symmetric(term)
-    proof, unmet = _met(conditional_proof(term, params), table)
+    proof, unmet = _met(conditional_proof(term, program.values, program.ranges), table)
     if not proof and not (found and (symmetric or found.eigenvalue is None)):
         found = search.counterexample(symmetric) or found
     if found and found.eigenvalue is None:
@@ -47,7 +55,7 @@ def check(source: Any, data: Any = None, names: Sequence[str] | None = None) -> 
 
         symmetric = symmetric or symmetric_when_expanded(term)
         if not (proof or found or unmet):
-            proof, unmet = _met(conditional_proof(expanded(term), params), table)
+            proof, unmet = _met(conditional_proof(expanded(term), program.values, program.ranges), table)
     if symmetric or proof:
         how = "exchanging x and z gives the same formula" if symmetric else "the proof of PSD shows it"
         report = partial(report, True, how)
@@ -61,7 +69,7 @@ def check(source: Any, data: Any = None, names: Sequence[str] | None = None) -> 
     if not proof:
         return report(None, f"no rule applies, and no Gram matrix that was tried refutes it{unmet}")
     conditions = tuple(dict.fromkeys([*proof.on_params, *proof.on_data, *requirements(term)]))
-    return report(True, _scope(conditions, params), conditions, tuple(derivation(proof.step)))
+    return report(True, _scope(conditions, program), conditions, tuple(derivation(proof.step)))
 
 
 def vet(source: Any, data: Any = None, names: Sequence[str] | None = None) -> None:
@@ -71,7 +79,7 @@ def vet(source: Any, data: Any = None, names: Sequence[str] | None = None) -> No
     """
     program = as_program(source)
     found, proof = _fault(program)
-    if not found or (proof and data is not None and _met(proof, Table(data, names, program.columns))[0]):
+    if not found or (proof and data is not None and _met(proof, _table(program, data, names))[0]):
         return
     if found.eigenvalue is None:
         raise KdslError(f"the kernel is not symmetric: {found}; `k + swap(k)` is symmetric for any `k`")
@@ -83,42 +91,52 @@ def vet(source: Any, data: Any = None, names: Sequence[str] | None = None) -> No
 @lru_cache(maxsize=256)
 def _fault(program: Program) -> tuple[Counterexample | None, Proof | None]:
     """A counterexample, with the proof for data that avoids it."""
-    term = with_values(expand(program), _values(program))
+    term = with_values(expand(program), program.values)
     if proved_psd(term):
         return None, None
     try:
-        inputs = possible_columns(term, program.columns)
+        inputs = possible_columns(term, program.inputs)
     except KdslError:
         return None, None  # Binding it to the data will say what is wrong.
     found = Search(term, inputs, [{}]).counterexample(provably_symmetric(term))
-    return found, conditional_proof(term, {}) if found else None
+    return found, conditional_proof(term, {}, {}) if found else None
 
 
 def _met(proof: Proof | None, table: Table | None) -> tuple[Proof | None, str]:
     """The proof, or else a remark if it is the data that breaks its conditions."""
-    if proof and table and not all(map(table.is_nonnegative, proof.nonnegative)):
+    if (
+        proof
+        and table is not None
+        and not all(is_nonnegative(columns, table) for columns in proof.nonnegative)
+    ):
         return None, f"; it is PSD where {_joined(proof.on_data)}, which the data does not meet"
     return proof, ""
 
 
-def _values(program: Program) -> dict[str, float]:
-    return {name: param.value for name, param in program.params.items()}
+def _table(program: Program, data: Any, names: Sequence[str] | None) -> Table:
+    if names is not None:
+        data = as_table(data)
+        if len(names) != data.layout.width:
+            raise KdslError(f"there are {len(names)} names for {data.layout.width} columns")
+        data = Table(data.values, data.layout._replace(names=tuple(names)))
+    if not len(table := as_table(data, layout_of(program))):
+        raise KdslError(f"the data must have rows and columns, but its shape is {table.shape}")
+    return table
 
 
-def _settings(params: Mapping[str, Param]) -> list[dict[str, float]]:
+def _settings(program: Program) -> list[dict[str, float]]:
     """The present values, then one `param` at a time at the ends of its range and inside it."""
-    settings = [present := {name: param.value for name, param in params.items()}]
-    for name, param in params.items():
-        if param.bounds and len(settings) < MAX_SETTINGS:
-            low, high = param.bounds
+    settings = [present := program.values]
+    for name, (low, high) in program.ranges.items():
+        if len(settings) < MAX_SETTINGS:
             settings += [{**present, name: value} for value in (low, high, 0.63 * low + 0.37 * high)]
     return settings
 
 
-def _scope(conditions: Sequence[str], params: Mapping[str, Param]) -> str:
+def _scope(conditions: Sequence[str], program: Program) -> str:
     ranges = [
         f"{name} is in [{', '.join(map(number_text, param.bounds))}]"
-        for name, param in params.items()
+        for name, param in program.params.items()
         if param.bounds
     ]
     data = "for any rows on which it is finite"

@@ -8,8 +8,8 @@ from kdsl.analysis.canonical import canonical
 from kdsl.analysis.intervals import Interval, Ranges
 from kdsl.analysis.proofs import proof
 from kdsl.analysis.steps import Step
-from kdsl.language.printer import number_text
-from kdsl.language.syntax import Param
+from kdsl.language.notation import number_text
+from kdsl.language.quoting import quote
 from kdsl.language.terms import LEFT, Term, X, postorder, swap, with_values
 
 # Terms visited in the proofs that only weaken a condition.
@@ -35,15 +35,17 @@ class Proof(NamedTuple):
 
     @property
     def on_data(self) -> tuple[str, ...]:
-        return tuple(f"{columns!r} >= 0" for columns in self.nonnegative)
+        return tuple(f"{quote(columns)} >= 0" for columns in self.nonnegative)
 
 
-def conditional_proof(term: Term, params: Mapping[str, Param]) -> Proof | None:
+def conditional_proof(
+    term: Term, present: Mapping[str, float], ranges: Mapping[str, tuple[float, float]]
+) -> Proof | None:
     """A `param` is taken over its range; one without gets a condition that its present value meets."""
     parts = postorder([term])
-    used = [params[part.value] for part in parts if part.op == "param"]
-    ranged = {param.name: Interval(*param.bounds) for param in used if param.bounds}
-    values = {param.name: param.value for param in used if not param.bounds}
+    used = [part.value for part in parts if part.op == "param"]
+    ranged = {name: Interval(*ranges[name]) for name in used if name in ranges}
+    values = {name: present[name] for name in used if name not in ranges}
     attempts = 0
 
     def attempt(boxes: Mapping[str, Interval], columns: Sequence[Term]) -> Step | None:
@@ -89,7 +91,7 @@ def requirements(term: Term) -> tuple[str, ...]:
     """What the kernel itself demands of each row, through `require`."""
     demands = (part.args[0] for part in postorder([term]) if part.op == "require")
     return tuple(
-        dict.fromkeys(repr(item) for item in demands if item.rows == LEFT and not _always_holds(item))
+        dict.fromkeys(quote(item) for item in demands if item.rows == LEFT and not _always_holds(item))
     )
 
 

@@ -17,7 +17,10 @@ RESULT = symbol(-1)
 
 
 def derivative(term: Term, name: str) -> Term:
-    """Bound if the term is. At a kink it takes one side's slope, or a value between the two."""
+    """Bound if the term is, as it must be if it has a fitted map.
+
+    At a kink it takes one side's slope, or a value between the two.
+    """
     slopes, may_overflow = dict[Term, Term](), set[Term]()
     for part in postorder([term]):
         inner = [slopes[arg] for arg in part.args]

@@ -10,7 +10,7 @@ from kdsl.analysis.canonical import is_number
 from kdsl.language.primitives import PRIMITIVES
 from kdsl.language.terms import BOTH, Term, postorder
 
-COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
+COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "missing"})
 
 
 class Interval(NamedTuple):
@@ -95,6 +95,8 @@ def _interval(term: Term, args: list[Interval], known: Mapping[Term, Interval]) 
             return Interval(a.low if a.low >= 0 else -inf, a.high if a.high <= 0 else inf, a.whole)
         case (("prod" | "esym"), [a, *_]) if a.low >= 0:
             return Interval(0, 1 if term.op == "prod" and a.high <= 1 else inf, a.whole)
+        case "fitted", _ if term.value.name == "rank" and _stays_a_share(term):
+            return Interval(0, 1)
         case "width", _:
             return Interval(1, inf, True)
         case op, [a] if op in PRIMITIVES:
@@ -105,6 +107,14 @@ def _interval(term: Term, args: list[Interval], known: Mapping[Term, Interval]) 
                 ends = primitive.formula(np, np.clip(a[:2], *(primitive.domain or (-inf, inf))))
             return Interval(*sorted(ends.tolist()))
     return Interval()
+
+
+def _stays_a_share(ranks: Term) -> bool:
+    """Unless its table was edited."""
+    scales = ranks.value.items or ()
+    return all(
+        s.levels is not None or (s.shares and 0 <= min(s.shares) <= max(s.shares) <= 1) for s in scales
+    )
 
 
 def _power(base: Interval, exponent: Interval, is_fixed: bool) -> Interval:

@@ -7,10 +7,14 @@ from itertools import product
 import numpy as np
 
 from kdsl.analysis.intervals import COMPARISONS
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.errors import KdslError
 from kdsl.language.evaluation import Array, evaluate, value_of
+from kdsl.language.tables import Columns
 from kdsl.language.terms import BOTH, Term, X, Z, postorder, with_values
+from kdsl.table.spelling import listed
+from kdsl.table.table import Layout
+from kdsl.table.usage import cell_text
 
 # How many rows, and how far they spread.
 DRAWS = [*((40, scale) for scale in (1, 0.3, 3, 0.1, 10, 0.02, 100, 3000)), (150, 0.7), (150, 0.2)]
@@ -18,7 +22,8 @@ DRAWS = [*((40, scale) for scale in (1, 0.3, 3, 0.1, 10, 0.02, 100, 3000)), (150
 CALL_COST, MATRIX_BUDGET, SEARCH_BUDGET = 2_000, 10_000_000, 100_000_000
 # A finding exceeds this share of the largest entry, and `MARGIN` times what `NOISE` in each operation does.
 TOLERANCE, NOISE, MARGIN = 1e-7, 1e-14, 10
-EXACT = frozenset({"x", "z", "const", "pick", "select", "concat", "where", "require", "min", "max"})
+SHOWN = 12  # columns of a row
+EXACT = frozenset({"x", "z", "const", "place", "pick", "select", "concat", "where", "require", "min", "max"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,27 +35,29 @@ class Counterexample:
     eigenvalue: float | None
     names: tuple[str, ...] | None = None
     params: Mapping[str, float] = field(default_factory=dict)
+    layout: Layout | None = None  # of the user's own rows, to spell their levels and dates
 
     def __str__(self) -> str:
-        values = ", ".join(f"{name} = {value:g}" for name, value in self.params.items())
+        values = listed([f"{name} = {value:g}" for name, value in self.params.items()])
         start = f"with {values}, " if values else ""
         if self.eigenvalue is None:
-            a, b = map(row_text, self.points)
+            a, b = self.rows()
             there, back = self.gram[0, 1], self.gram[1, 0]
             return f"{start}k(a, b) = {there:.9g} but k(b, a) = {back:.9g} for a = {a} and b = {b}"
         rows = "1 row" if len(self.points) == 1 else f"{len(self.points)} rows"
         return f"{start}the Gram matrix of {rows} has the eigenvalue {self.eigenvalue:.3g}"
 
-
-def row_text(row: Array, shown: int = 12) -> str:
-    return f"[{', '.join(f'{value:g}' for value in row[:shown])}{', ...' * (len(row) > shown)}]"
+    def rows(self) -> list[str]:
+        layout = self.layout or Layout(self.points.shape[1])
+        cells = ([cell_text(v, layout.field(at)) for at, v in enumerate(row[:SHOWN])] for row in self.points)
+        return [f"[{', '.join(row)}{', ...' * (layout.width > SHOWN)}]" for row in cells]
 
 
 class Probe:
     """A kernel on inputs of one width, with numbers for its `param`s."""
 
     def __init__(self, term: Term, columns: Columns, values: Mapping[str, float]) -> None:
-        binder = Binder(columns)
+        self.binder = binder = Binder(columns)
         self.term, self.columns, self.values = binder.bind(with_values(term, values)), columns, values
         self.parts, self.work = postorder([self.term]), 0
         self.per_pair = sum(binder.widths.get(part, 1) for part in self.parts if part.rows == BOTH)

@@ -19,13 +19,14 @@ from kdsl.analysis.canonical import (
 from kdsl.language.expansion import expand
 from kdsl.language.prelude import prelude_definitions
 from kdsl.language.primitives import PRIMITIVES
+from kdsl.language.program import Program
 from kdsl.language.syntax import (
     Def,
     Expression,
     Name,
     Number,
     Operation,
-    Program,
+    String,
     call,
     index,
     operation,
@@ -92,8 +93,12 @@ class Renderer:
                 return self._product(form) if factors(form)[1][0][1] != 1 else self._power(*form.args)
             case "const":
                 return vector(map(tidy, form.value)) if form.is_vector else Number(tidy(form.value))
-            case "x" | "z" | "param":
+            case "x" | "z" | "param" | "weights":
                 return Name(form.value or form.op)
+            case "level":
+                return String(form.value)
+            case "fitted":
+                return self._call(form.value.name, self(form.args[0]))
             case "sum" if node := self._reduction(form.args[0]):
                 return node
         args = list(map(self, form.args))

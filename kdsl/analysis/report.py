@@ -1,14 +1,14 @@
 """What `check` found, for people and as a plain record."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from kdsl.analysis.empirical import Empirical
 from kdsl.analysis.latex import latex
-from kdsl.analysis.refutation import Counterexample, row_text
-from kdsl.language.printer import declaration_text
-from kdsl.language.syntax import Param, Program
+from kdsl.analysis.refutation import Counterexample
+from kdsl.language.program import Program
+from kdsl.language.syntax import Param
 
 VERDICTS = {True: "proved", False: "refuted", None: "unknown"}
 
@@ -44,12 +44,12 @@ class Report:
 
     def __str__(self) -> str:
         found, params = self.counterexample, self.params.values()
-        points = [row_text(row) for row in found.points] if found and found.eigenvalue else []
+        points = found.rows() if found and found.eigenvalue else []
         sections = {
-            "Kernel": str(self.program).splitlines(),
+            "Kernel": self.program.formula.splitlines(),
             "Type": [f"a scalar, from two rows of {self.columns}"],
-            "Params": [declaration_text(param).removeprefix("param ") for param in params],
-            "Simplified": str(self.simplified).splitlines() if self.simplified != self.program else [],
+            "Params": [str(param).removeprefix("param ") for param in params if not param.columns],
+            "Simplified": self.simplified.formula.splitlines() if self.simplified != self.program else [],
             "Symmetric": [f"{VERDICTS[self.symmetric]}: {self.symmetric_reason}"],
             "PSD": [f"{VERDICTS[self.psd]}: {self.psd_reason}"],
             "Conditions": list(self.conditions),
@@ -85,8 +85,12 @@ class Report:
             "derivation": list(self.derivation),
             "counterexample": found
             and {
-                **asdict(found),
-                "points": found.points.tolist(),
+                "eigenvalue": found.eigenvalue,
+                "params": dict(found.params),
+                "points": [
+                    [value if value == value else None for value in row] for row in found.points.tolist()
+                ],
+                "rows": found.rows(),
                 "gram": found.gram.tolist(),
                 "names": found.names and list(found.names),
             },

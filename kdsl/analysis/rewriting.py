@@ -145,7 +145,9 @@ def expanded(term: Term) -> Term:
     def multiplied_out(form: Term) -> Term:
         nonlocal remaining
         scale, rest = split(form)
-        if rest.op == "sum" and all(part.is_vector for part in summands(rest.args[0])):
+        # Beside a fitted map, a plain vector is repeated over each column's levels, and alone it is not.
+        is_plain = rest.op == "sum" and all(part.op != "fitted" for part in postorder([rest]))
+        if is_plain and all(part.is_vector for part in summands(rest.args[0])):
             parts = summands(rest.args[0]).items()
             return added((canonical(make("sum", part)), scale * weight) for part, weight in parts)
         if form.op not in ("add", "mul", "pow") or remaining <= 0:

@@ -18,8 +18,11 @@ from kdsl.analysis.symmetry import provably_symmetric
 from kdsl.language.binding import possible_columns
 from kdsl.language.errors import KdslError
 from kdsl.language.expansion import Expander, Function, expand, prelude_scope
+from kdsl.language.maps import open_parts
 from kdsl.language.primitives import PRIMITIVES
+from kdsl.language.program import Program
 from kdsl.language.programs import as_program, parse
+from kdsl.language.scales import MAPS
 from kdsl.language.syntax import (
     CHAINING,
     Call,
@@ -31,7 +34,7 @@ from kdsl.language.syntax import (
     Number,
     Operation,
     Param,
-    Program,
+    String,
     Vector,
     call,
     operation,
@@ -63,7 +66,7 @@ def simplify(source: Any) -> Program:
 
 class Simplifier:
     def __init__(self, start: Program) -> None:
-        self.start, self.expander, self.scope = start, Expander(), dict(prelude_scope())
+        self.start, self.expander, self.scope = start, Expander(start.inputs), dict(prelude_scope())
         self.declared = {item.name for item in start.declarations}
         self.holes: dict[Term, Term] = {}
         self.texts: dict[Term, Expression] = {}
@@ -80,16 +83,15 @@ class Simplifier:
                 replace(item, value=self.simplified(item.value)) if isinstance(item, Let) else item
             )
             self.scope[item.name] = self.meaning(item)
-        return _without_unused(
-            Program(self.simplified(self.start.body), tuple(declarations), self.start.columns)
-        )
+        body = self.simplified(self.start.body)
+        return _without_unused(replace(self.start, body=body, declarations=tuple(declarations)))
 
     def meaning(self, item: Declaration) -> Term | Function:
         if isinstance(item, Def):
             return self.expander.function(item, self.scope)
         if isinstance(item, Let):
             return self.expander.expression(item.value, self.scope)
-        return Term("param", value=item.name)
+        return self.expander.param(item)
 
     def simplified(self, node: Expression) -> Expression:
         if not node.args or _is_table(node) or self.expander.steps > MAX_STEPS:
@@ -112,9 +114,8 @@ class Simplifier:
             chain.append(node)
             node = node.args[0]
         if self.is_hole(node):
-            written = _without_idle_map(
-                node if _is_table(node) else node.with_args(map(self.simplified, node.args))
-            )
+            is_kept = _is_table(node) or (_is_map(node) and bool(self.start.tables.scales))
+            written = _without_idle_map(node if is_kept else node.with_args(map(self.simplified, node.args)))
             outline: Expression = Name(f"#{len(holes)}")
             holes[f"#{len(holes)}"] = self.hole(written)
         else:
@@ -153,7 +154,11 @@ class Simplifier:
 
 
 def _is_table(node: Expression) -> bool:
-    return isinstance(node, Vector) and all(isinstance(arg, Number) for arg in node.args)
+    return isinstance(node, Vector) and all(isinstance(arg, Number | String) for arg in node.args)
+
+
+def _is_map(node: Expression) -> bool:
+    return isinstance(node, Call) and node.name in MAPS
 
 
 def _is_mapped(node: Expression) -> bool:
@@ -202,12 +207,9 @@ def _inlined(program: Program) -> Program:
             if not (is_kept or would_be_captured):
                 values[item.name] = item.value
         declarations.append(item)
-    body = inlined(program.body)
-    return (
-        _without_unused(Program(body, tuple(declarations), program.columns))
-        if body.size <= limit
-        else program
-    )
+    if (body := inlined(program.body)).size > limit:
+        return program
+    return _without_unused(replace(program, body=body, declarations=tuple(declarations)))
 
 
 def _names(item: Declaration | Program) -> set[str]:
@@ -228,9 +230,10 @@ def _without_unused(program: Program) -> Program:
 
 def _agree(original: Program, candidate: Program) -> bool:
     """Exact algebra can still lose digits to cancellation, so the values are compared on a few rows."""
-    values = {name: param.value for name, param in original.params.items()}
-    columns = possible_columns(expand(original), original.columns)[:3][-1]
-    before, after = (Probe(expand(program), columns, values) for program in (original, candidate))
+    if open_parts(expand(candidate)) and not open_parts(expand(original)):
+        return False  # A map's argument was rewritten, and its table no longer names it.
+    columns = possible_columns(expand(original), original.inputs)[:3][-1]
+    before, after = (Probe(expand(program), columns, original.values) for program in (original, candidate))
     points = np.random.default_rng(0).normal(size=(before.affordable(8, MATRIX_BUDGET), columns.width))
     points[::2] = np.abs(points[::2])
     expected, found = before.gram(points), after.gram(points)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from kdsl.analysis.canonical import canonical, scaled
 from kdsl.analysis.rendering import Renderer
+from kdsl.language.quoting import quote
 from kdsl.language.syntax import Expression, Name, operation
 from kdsl.language.terms import Term
 
@@ -59,6 +60,6 @@ def _text(form: Term, names: dict[Term, Expression]) -> str:
     try:
         node = Renderer(names)(form)
     except (ArithmeticError, RecursionError):
-        return repr(form)
-    text = str(node) if node.size <= MAX_NODES else repr(form)
+        return quote(form)
+    text = str(node) if node.size <= MAX_NODES else quote(form)
     return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "..."

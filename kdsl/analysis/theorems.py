@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 from itertools import product as combinations
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from kdsl.analysis.canonical import (
     HALF,
@@ -21,16 +21,14 @@ from kdsl.analysis.canonical import (
     summands,
     total,
 )
+from kdsl.analysis.intervals import Ranges
 from kdsl.analysis.products import Product, by_rows, is_whole, mirrored, plain, raised
 from kdsl.analysis.steps import Step
 from kdsl.language.expansion import expand
-from kdsl.language.primitives import PRIMITIVES
+from kdsl.language.primitives import PRIMITIVES, REDUCTIONS
 from kdsl.language.programs import parse
 from kdsl.language.syntax import Slice
 from kdsl.language.terms import BOTH, NEITHER, Term, X, Z, const, make, postorder, substitute
-
-if TYPE_CHECKING:
-    from kdsl.analysis.proofs import Prover
 
 ROUNDING = 1 + 1e-13
 MINUS_ONE, TWO = const(-1), const(2)
@@ -47,6 +45,18 @@ ARC_COSINE_SHAPES = (
     "s / pi + (1 - t / pi) * c",
     "3 * s * c + (pi - t) * (1 + 2 * c^2)",
 )
+
+
+class Prover(Protocol):
+    """What a theorem may ask of the closure rules."""
+
+    ranges: Ranges
+
+    def psd(self, form: Term) -> Step | None: ...
+    def cnd(self, form: Term) -> Step | None: ...
+    def distance(self, form: Term) -> Step | None: ...
+    def diagonal(self, form: Term) -> Term: ...
+    def is_difference(self, form: Term) -> bool: ...
 
 
 def matern(prover: Prover, product: Product) -> Iterator[Step]:
@@ -287,6 +297,11 @@ def _width(vector: Term) -> Term:
     def is_elementwise(term: Term) -> bool:
         return term.is_vector and term.op in PRIMITIVES
 
+    # A fitted map's width depends on its levels, and it stretches the plain vectors beside it.
+    if maps := {term for term in postorder([vector], _keeps_blocks) if term.op == "fitted"}:
+        bearers = (term for term in postorder([vector], is_elementwise) if not is_elementwise(term))
+        mapped = {substitute(term, {Z: X}) for term in bearers if maps & {*postorder([term], _keeps_blocks)}}
+        return canonical(make("width", mapped.pop() if len(mapped) == 1 else vector))
     widths = []
     for term in postorder([vector], is_elementwise):
         if not term.is_vector or is_elementwise(term):
@@ -301,6 +316,10 @@ def _width(vector: Term) -> Term:
             _width(term.args[0]) if term.op == "interp" else Term("width", (substitute(term, {Z: X}),))
         )
     return canonical(min(widths, key=lambda width: width.digest))
+
+
+def _keeps_blocks(term: Term) -> bool:
+    return term.op not in REDUCTIONS and term.op not in ("width", "fitted")
 
 
 def _less(form: Term, taken: Term) -> Term:

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from kdsl.cli.console import announce_compiling, tell, tell_warnings
-from kdsl.cli.options import DataOptions, SearchOptions
+from kdsl.cli.options import DataOptions, MachineOptions, SearchOptions
 from kdsl.language.errors import KdslError
 
 BAD_INPUT, NOT_PROVED, INTERRUPTED = 1, 3, 130
@@ -24,20 +24,28 @@ app = typer.Typer(
 
 KernelText = Annotated[str, Argument(help="A kernel's text, or a .kernel file.", metavar="KERNEL")]
 DataFile = Annotated[
-    str, Argument(help="LIBSVM, CSV, TSV, .data or ARFF; - is standard input.", metavar="DATA")
+    str, Argument(help="LIBSVM, CSV, TSV, .data, ARFF, Parquet or xlsx; - is standard input.", metavar="DATA")
 ]
 Json = Annotated[bool, Option("--json", help="Report as JSON.")]
 Force = Annotated[bool, Option("--force", "--overwrite", help="Replace earlier output.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The label column, by name or number from 1.")]
 AnyTarget = Annotated[str | None, Option(metavar="COL", help="The label column, or `none` if there is none.")]
 Drop = Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. Repeatable.")]
-Keep = Annotated[list[str] | None, Option(metavar="COL", help="A column to keep that looks like an id.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column to keep as it is: no id, and no nines for gaps.")
+]
 Groups = Annotated[str | None, Option(metavar="COL", help="Rows with one value here stay in one fold.")]
+Missing = Annotated[
+    list[str] | None, Option(metavar="TEXT", help="What stands for a gap, such as -9999. Repeatable.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of the text, such as cp1251. [default: inferred]")
+]
 Task = Annotated[str | None, Option(help="classification or regression. [default: inferred]")]
 Metric = Annotated[str | None, Option(help="accuracy, balanced_accuracy, f1 or auc; rmse or mae.")]
 Balanced = Annotated[str | None, Option(metavar="W", help="`balanced`, or weights such as `yes=5,no=1`.")]
 Seed = Annotated[int, Option(min=0, help="One seed and budget give one result.")]
-Scale = Annotated[bool, Option("--scale", help="Standardise numbers and one-hot categories first.")]
+Scale = Annotated[bool, Option("--scale", help="Put the kernel `on standard(x)`.")]
 Epsilon = Annotated[float, Option(min=0, help="SVR's tube, in the target's units.")]
 
 
@@ -84,6 +92,8 @@ def evolve(
     keep: Keep = None,
     groups: Groups = None,
     task: Task = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     test: Annotated[
         str | None, Option(metavar="FILE", help="Score on this file, and hold no rows back.")
     ] = None,
@@ -108,13 +118,26 @@ def evolve(
         method, seed, jobs, max_evaluations, max_time, metric, class_weight, start, setting, scheduler
     )
     if not run(
-        DataOptions(data, target, drop, keep, groups, task), search, output, test, cv, resume, force, as_json
+        DataOptions(data, target, drop, keep, groups, task, missing, encoding),
+        search,
+        output,
+        test,
+        cv,
+        resume,
+        force,
+        as_json,
     ):
         raise typer.Exit(INTERRUPTED)
 
 
 @app.command()
-def predict(model: Annotated[Path, Argument(metavar="MODEL")], data: DataFile, as_json: Json = False) -> None:
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL")],
+    data: DataFile,
+    missing: Missing = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
     """Print one label a line, and the score on stderr if DATA has labels.
 
     \b
@@ -122,7 +145,7 @@ def predict(model: Annotated[Path, Argument(metavar="MODEL")], data: DataFile, a
     """
     from kdsl.cli.models import predict
 
-    predict(model, data, as_json)
+    predict(model, DataOptions(data, missing=missing, encoding=encoding), as_json)
 
 
 @app.command()
@@ -138,18 +161,20 @@ def fit(
     drop: Drop = None,
     keep: Keep = None,
     task: Task = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Train an SVM with a given kernel.
 
     \b
-    kdsl fit "rbf(0.1)" data.libsvm --scale -C 10 -o model.kdsl
+    kdsl fit "rbf(0.1) on standard(x)" table.csv -C 10 -o model.kdsl
     """
     from kdsl.cli.models import fit
 
-    search = SearchOptions.fixed(kernel, C, epsilon, scale, class_weight)
-    fit(DataOptions(data, target, drop, keep, task=task), search, output, force, as_json)
+    machine = MachineOptions(kernel, C, epsilon, scale, class_weight)
+    fit(DataOptions(data, target, drop, keep, None, task, missing, encoding), machine, output, force, as_json)
 
 
 @app.command()
@@ -168,6 +193,8 @@ def score(
     keep: Keep = None,
     groups: Groups = None,
     task: Task = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Cross-validate kernels side by side, on the same folds.
@@ -177,10 +204,8 @@ def score(
     """
     from kdsl.cli.models import score
 
-    runs = [
-        SearchOptions.fixed(k, c, epsilon, scale, class_weight, metric) for k in kernels for c in C or [1.0]
-    ]
-    score(DataOptions(data, target, drop, keep, groups, task), runs, cv, seed, as_json)
+    runs = [MachineOptions(k, c, epsilon, scale, class_weight, metric) for k in kernels for c in C or [1.0]]
+    score(DataOptions(data, target, drop, keep, groups, task, missing, encoding), runs, cv, seed, as_json)
 
 
 @app.command()
@@ -189,6 +214,8 @@ def check(
     data: Annotated[str | None, Option(metavar="FILE", help="Also test on these rows.")] = None,
     target: AnyTarget = None,
     drop: Drop = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 3 unless PSD is proved.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -200,7 +227,14 @@ def check(
     """
     from kdsl.cli.kernels import check
 
-    if not check(kernel, DataOptions(data, target, drop) if data else None, as_json) and strict:
+    if (
+        not check(
+            kernel,
+            DataOptions(data, target, drop, missing=missing, encoding=encoding) if data else None,
+            as_json,
+        )
+        and strict
+    ):
         raise typer.Exit(NOT_PROVED)
 
 
@@ -212,6 +246,8 @@ def gram(
     output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="[default: stdout]")] = None,
     target: AnyTarget = None,
     drop: Drop = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     force: Force = False,
 ) -> None:
     """Write a Gram matrix: as NumPy's if FILE ends in .npy, else in LIBSVM's precomputed format.
@@ -222,7 +258,13 @@ def gram(
     """
     from kdsl.cli.gram import run
 
-    run(kernel, data, DataOptions(data2 or data, target, drop), output, force)
+    run(
+        kernel,
+        data,
+        DataOptions(data2 or data, target, drop, missing=missing, encoding=encoding),
+        output,
+        force,
+    )
 
 
 @app.command()
@@ -234,6 +276,8 @@ def plot(
     ),
     target: AnyTarget = None,
     drop: Drop = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
     force: Force = False,
 ) -> None:
     """Draw a kernel's shape, its Gram matrix and its spectrum.
@@ -243,7 +287,12 @@ def plot(
     """
     from kdsl.cli.portrait import run
 
-    run(kernel, DataOptions(data, target, drop) if data else None, output, force)
+    run(
+        kernel,
+        DataOptions(data, target, drop, missing=missing, encoding=encoding) if data else None,
+        output,
+        force,
+    )
 
 
 @app.command()

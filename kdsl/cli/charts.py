@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.mathtext import math_to_image
 from matplotlib.ticker import MaxNLocator
 
 from kdsl.io.dataset import Data
+from kdsl.model.metrics import Judged
 from kdsl.search.estimators import EvolvedKernelModel
-from kdsl.search.metrics import Judged
+from kdsl.table.statistics import central_row
 
 MOST_POINTS = 1000
 GRID = 160
 
 
-def formula(latex: str) -> str:
-    picture = BytesIO()
-    math_to_image(f"${latex}$", picture, FontProperties(math_fontfamily="cm"), format="svg")
+def formula(lines: Sequence[str]) -> str:
+    figure, picture = Figure(), BytesIO()
+    text = "\n".join(f"${line}$" for line in lines)
+    figure.text(0, 0, text, math_fontfamily="cm", linespacing=1.6)
+    figure.savefig(picture, format="svg", bbox_inches="tight", pad_inches=0.02)
     return _url(picture)
 
 
@@ -57,20 +58,24 @@ def residuals(folds: Sequence[Judged]) -> str:
 
 def boundary(model: EvolvedKernelModel, data: Data, columns: Sequence[int]) -> str:
     """Predictions over two columns, with any others at their medians."""
-    rows, names = model.encoder_.transform(data.X), model.encoder_.names or ()
-    across, up = np.meshgrid(*(np.linspace(rows[:, at].min(), rows[:, at].max(), GRID) for at in columns))
-    grid = np.repeat(np.quantile(rows, 0.5, axis=0, method="nearest")[None], GRID**2, axis=0)
-    grid[:, columns] = np.column_stack([across.ravel(), up.ravel()])
-    shown = np.random.default_rng(0).permutation(len(rows))[:MOST_POINTS]
-    surface, y = model.predictor_.predict(grid), np.asarray(data.y)[shown]
+    rows, layout = data.table.values, data.table.layout
+    across, up = np.meshgrid(
+        *(np.linspace(np.nanmin(rows[:, at]), np.nanmax(rows[:, at]), GRID) for at in columns)
+    )
+    grid = central_row(data.table)[np.zeros(GRID**2, int)]
+    grid.values[:, columns] = np.column_stack([across.ravel(), up.ravel()])
+    complete = np.flatnonzero(~np.isnan(rows[:, columns]).any(axis=1))
+    shown = np.random.default_rng(0).permutation(complete)[:MOST_POINTS]
+    assert data.y is not None
+    surface, y = model.predict(grid), data.y[shown]
     colours: dict[str, Any] = (
-        {"cmap": "viridis", "vmin": y.min(), "vmax": y.max()} if model.is_regression else {}
+        {"cmap": "viridis", "vmin": np.min(data.y), "vmax": np.max(data.y)} if model.is_regression else {}
     )
     if not model.is_regression:
         surface, y = (np.searchsorted(model.classes_, labels) % 10 for labels in (surface, y))
         colours = {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
     axes, extent = (
-        _axes(names[columns[0]], names[columns[1]]),
+        _axes(*map(layout.name, columns)),
         (across.min(), across.max(), up.min(), up.max()),
     )
     axes.imshow(
@@ -79,6 +84,9 @@ def boundary(model: EvolvedKernelModel, data: Data, columns: Sequence[int]) -> s
     points = axes.scatter(
         *rows[shown][:, columns].T, c=y, s=12, edgecolors="white", linewidths=0.3, **colours
     )
+    for at, mark_dates in zip(columns, (axes.xaxis_date, axes.yaxis_date), strict=True):
+        if layout.field(at).kind == "date":
+            mark_dates()
     if model.is_regression:
         axes.figure.colorbar(points)
     elif len(model.classes_) <= 10:

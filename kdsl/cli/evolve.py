@@ -13,19 +13,19 @@ from sklearn.base import clone
 
 from kdsl.cli.console import print_json, progress, tell
 from kdsl.cli.options import DataOptions, SearchOptions
-from kdsl.cli.summary import Summary
+from kdsl.cli.summary import KERNEL_FILE, Summary
 from kdsl.io.data import load_data
 from kdsl.io.dataset import Data
 from kdsl.io.files import atomic_write, ensure_writable
 from kdsl.io.records import record_bytes
 from kdsl.language.errors import KdslError
+from kdsl.model.metrics import Judged
+from kdsl.model.model import load_model
 from kdsl.search.assessment import Split, compare, fitted, importances, judged_on, splits_of
 from kdsl.search.estimators import EvolvedKernelModel
-from kdsl.search.metrics import Judged
-from kdsl.search.model_file import load_model, model_record
-from kdsl.search.predictor import QUICK_ROWS
+from kdsl.svm.models import QUICK_ROWS
 
-KERNEL, MODEL, REPORT, CHECKPOINT = FILES = "best.kernel", "model.kdsl", "report.html", "search.checkpoint"
+KERNEL, MODEL, REPORT, CHECKPOINT = FILES = KERNEL_FILE, "model.kdsl", "report.html", "search.checkpoint"
 DEFAULT_FOLDER = "kdsl-out"
 
 
@@ -44,12 +44,12 @@ def run(
     tell(f"searching with method {options.method} and seed {options.seed}")
     try:
         _search(summary, splits, is_held_out=not (test or cv), is_nested=bool(cv))
-        summary.importances = importances(model, data)
+        summary.importances = importances(model.model_, data)
         from kdsl.cli.report import report_html
 
         report = report_html(summary)
     except KeyboardInterrupt:
-        if finished or not hasattr(model, "predictor_"):
+        if finished or not hasattr(model, "model_"):
             state = f"the finished result in {folder} stays" if finished else "no kernel was found yet"
             tell(f"interrupted: {state}; --resume goes on from here")
             return False
@@ -97,7 +97,7 @@ def _unseen_rows(data: Data, test: str | None, cv: int | None, seed: int) -> tup
         splits,
         f"{len(splits)} nested folds"
         if cv
-        else f"{splits[0].test.X.shape[0]:,} rows kept back from the search",
+        else f"{len(splits[0].test.table):,} rows kept back from the search",
     )
 
 
@@ -109,17 +109,17 @@ def _search(summary: Summary, splits: list[Split], is_held_out: bool, is_nested:
         with progress("tuning an RBF kernel to compare with"):
             return judged_on(_rival(model), splits)
 
-    if data.X.shape[0] <= QUICK_ROWS and not is_nested:
+    if len(data.table) <= QUICK_ROWS and not is_nested:
         rival()  # This loads the code for the last fit, which Ctrl-C would otherwise have to wait for.
     with progress("searching") as model.callback:
         fitted(model, splits[0].train if is_held_out else data)
     with progress("scoring") as model.callback:
         repeat, test = clone(model).set_params(checkpoint=None), splits[0].test
-        summary.judged = judged_on(repeat, splits) if is_nested else [model.judged(test.X, test.y)]
+        summary.judged = judged_on(repeat, splits) if is_nested else [model.model_.judged(test.table, test.y)]
     summary.comparison = compare(summary.metric, summary.judged, rival())
     if is_held_out:
         with progress("training on all rows"):
-            model.refit(data.X, data.y)
+            model.refit(data.table, data.y, data.weights)
 
 
 def _rival(model: EvolvedKernelModel) -> EvolvedKernelModel:
@@ -134,7 +134,7 @@ def _write(summary: Summary, report: str | None) -> None:
     """All files are on the disk before any replaces an earlier one."""
     contents = {
         KERNEL: summary.kernel_file().encode(),
-        MODEL: record_bytes("model", model_record(summary.model)),
+        MODEL: record_bytes("model", summary.model.model_.to_record()),
     }
     if report:
         contents[REPORT] = report.encode()

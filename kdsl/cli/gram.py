@@ -10,9 +10,8 @@ import numpy as np
 
 from kdsl.analysis.check import vet
 from kdsl.cli.console import tell
-from kdsl.cli.kernels import on_files
-from kdsl.cli.options import DataOptions, claim_output, kernel_argument
-from kdsl.compiler.kernel import compile
+from kdsl.cli.options import DataOptions, claim_output, kernel_argument, on_file
+from kdsl.compiler.engines import engine_for
 from kdsl.io.data import load_data
 from kdsl.io.dataset import Data
 from kdsl.io.files import atomic_write
@@ -27,9 +26,10 @@ def run(kernel: str, path: str, source: DataOptions, output: Path | None, force:
         claim_output(output, force)
     training = source.load(need_labels=False)
     data, training = (training, training) if path == source.path else _alike(path, source, training)
-    program, (columns, rows) = on_files(program, training, data)
+    program, intake, columns = on_file(program, training)
+    rows = columns if data is training else intake._replace(kept=None).table(data.table)
     vet(program, columns)
-    engine = compile(program).bind(rows, columns)
+    engine = engine_for(program, rows, columns)
     left, right = engine.prepare(rows)[:], engine.prepare(columns)
     step = max(1, BLOCK_VALUES // len(right))
     blocks = (engine.gram(left[start : start + step], right) for start in range(0, len(left), step))
@@ -48,7 +48,7 @@ def _alike(path: str, source: DataOptions, training: Data) -> tuple[Data, Data]:
     """Both files with the same columns. Of two LIBSVM files, either may have the higher index."""
     schema = training.schema
     if schema.indices and "-" not in (path, source.path):
-        own = load_data(path, False, need_labels=False).schema.indices or schema.indices
+        own = load_data(path, False, need_labels=False, **source.reading).schema.indices or schema.indices
         wider = replace(
             schema.indices,
             base=min(own.base, schema.indices.base),
@@ -61,7 +61,7 @@ def _alike(path: str, source: DataOptions, training: Data) -> tuple[Data, Data]:
 
 def _numeric_labels(data: Data) -> list[str]:
     if data.y is None:
-        return ["0"] * data.X.shape[0]
+        return ["0"] * len(data.table)
     if data.y.dtype.kind in "if":
         return data.schema.spell(data.y)
     codes = {name: str(code) for code, name in enumerate(data.schema.classes)}

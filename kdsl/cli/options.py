@@ -10,8 +10,11 @@ from kdsl.language.errors import KdslError, KdslWarning
 
 if TYPE_CHECKING:
     from kdsl.io.dataset import Data
-    from kdsl.language.syntax import Program
+    from kdsl.language.program import Program
+    from kdsl.model.intake import Intake
+    from kdsl.model.model import Model
     from kdsl.search.estimators import EvolvedKernelModel
+    from kdsl.table.table import Table
 
 UNLABELLED = "none"
 
@@ -23,6 +26,13 @@ class DataOptions(NamedTuple):
     keep: list[str] | None = None
     groups: str | None = None
     task: str | None = None
+    missing: list[str] | None = None
+    encoding: str | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options that hold for any file."""
+        return {"missing": self.missing or (), "encoding": self.encoding}
 
     def load(self, need_labels: bool = True) -> "Data":
         """Reads the file, and says what was understood."""
@@ -31,7 +41,9 @@ class DataOptions(NamedTuple):
         choices: dict[str, Any] = {"drop": self.drop or (), "keep": self.keep or (), "groups": self.groups}
         is_unlabelled = self.target == UNLABELLED and not need_labels
         with warnings.catch_warnings(action="ignore", category=KdslWarning):
-            data = load_data(self.path, False if is_unlabelled else self.target, task=self.task, **choices)
+            data = load_data(
+                self.path, False if is_unlabelled else self.target, task=self.task, **choices, **self.reading
+            )
         tell("\n  ".join([f"{self.path}: {data.describe()[0]}", *data.describe()[1:]]))
         return data
 
@@ -48,19 +60,6 @@ class SearchOptions(NamedTuple):
     settings: list[str] | None = None
     scheduler: str | None = None
 
-    @classmethod
-    def fixed(
-        cls,
-        kernel: str,
-        C: float,
-        epsilon: float,
-        scale: bool,
-        class_weight: str | None,
-        metric: str | None = None,
-    ) -> "SearchOptions":
-        settings = [f"C={C}", f"epsilon={epsilon}", f"scale={scale}"]
-        return cls("fixed", metric=metric, class_weight=class_weight, start=[kernel], settings=settings)
-
     def estimator(self, data: "Data") -> "EvolvedKernelModel":
         from kdsl.search.estimators import estimator_for
         from kdsl.search.methods import configured
@@ -74,25 +73,54 @@ class SearchOptions(NamedTuple):
             max_evaluations=self.max_evaluations, max_time=self.max_time, scheduler=self.scheduler
         )
         model.set_params(start=[*map(kernel_argument, self.start or [])], settings=settings)
-        if self.class_weight and model.is_regression:
-            raise KdslError("--class-weight is for classification, and the task is regression")
-        return model.set_params(class_weight=self._class_weights(data)) if self.class_weight else model
+        weights = class_weights(self.class_weight, data)
+        return model.set_params(class_weight=weights) if weights else model
 
-    def _class_weights(self, data: "Data") -> Any:
-        from kdsl.table.cells import to_number
 
-        if self.class_weight == "balanced":
-            return "balanced"
-        labels, weights = {*data.y.tolist()} if data.y is not None else set(), {}
-        for name, text in _assignments(str(self.class_weight).split(","), "--class-weight"):
-            label, weight = name if name in labels else to_number(name), to_number(text)
-            if label not in labels or weight is None or not 0 < weight < float("inf"):
-                classes = ", ".join(data.schema.classes[:20])
-                raise KdslError(
-                    f"`{name}={text}` is not a class with a weight above 0; the classes are {classes}"
-                )
-            weights[next(own for own in labels if own == label)] = weight
-        return weights
+class MachineOptions(NamedTuple):
+    """For a kernel that is given."""
+
+    kernel: str
+    C: float
+    epsilon: float
+    scale: bool
+    class_weight: str | None
+    metric: str | None = None
+
+    def trained(self, data: "Data") -> "Model":
+        from kdsl.analysis.check import vet
+        from kdsl.model.metrics import metric_named
+        from kdsl.svm.models import Examples, train_model
+
+        program, intake, table = on_file(kernel_argument(self.kernel), data, self.scale)
+        if intake.kept is not None:
+            raise KdslError("the file has too many columns for a given kernel; number them more closely")
+        vet(program, table)
+        metric = metric_named(self.metric, data.task == "regression").name
+        examples = Examples.of(
+            table, data.y, data.weights, None, metric, class_weights(self.class_weight, data)
+        )
+        return train_model([program], intake, examples, self.C, self.epsilon, schema_=data.schema)
+
+
+def class_weights(option: str | None, data: "Data") -> Any:
+    from kdsl.table.spelling import to_number
+
+    if option and data.task == "regression":
+        raise KdslError("--class-weight is for classification, and the task is regression")
+    if not option or option == "balanced":
+        return option
+    labels = sorted({*data.y.tolist()}) if data.y is not None else []
+    named, weights = dict(zip(data.schema.spell(labels), labels, strict=True)), {}
+    for name, text in _assignments(option.split(","), "--class-weight"):
+        label, weight = named.get(name, to_number(name)), to_number(text)
+        if label not in labels or weight is None or not 0 < weight < float("inf"):
+            classes = ", ".join(data.schema.classes[:20])
+            raise KdslError(
+                f"`{name}={text}` is not a class with a weight above 0; the classes are {classes}"
+            )
+        weights[labels[labels.index(label)]] = weight
+    return weights
 
 
 def _assignments(words: list[str], option: str) -> list[tuple[str, str]]:
@@ -107,6 +135,19 @@ def kernel_argument(word: str) -> "Program":
 
     is_file = (word.endswith(".kernel") and "\n" not in word) or os.path.isfile(word)  # noqa: PTH113 (Path's raises on a long text)
     return as_program(Path(word) if is_file else word)
+
+
+def on_file(program: "Program", data: "Data", scale: bool = False) -> tuple["Program", "Intake", "Table"]:
+    """The program fitted to a training file, how later rows are taken, and the file's own."""
+    from kdsl.model.intake import Intake
+    from kdsl.table.fitting import fitted, warn_of_absent_levels
+    from kdsl.table.upgrade import for_table
+
+    intake = Intake.of(data.table)
+    table = intake._replace(kept=None).table(data.table)
+    program = fitted(for_table(program, data.table, not data.schema.has_header, scale), table)
+    warn_of_absent_levels(program, table)
+    return program, intake, table
 
 
 def claim_output(path: Path, force: bool) -> None:

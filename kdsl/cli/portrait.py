@@ -7,16 +7,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kdsl.cli.console import shortened, tell
-from kdsl.cli.kernels import on_files
-from kdsl.cli.options import DataOptions, claim_output, kernel_argument
-from kdsl.compiler.diagnosis import NotFinite
+from kdsl.cli.options import DataOptions, claim_output, kernel_argument, on_file
 from kdsl.compiler.kernel import Kernel, compile
 from kdsl.io.files import atomic_write
 from kdsl.language.binding import possible_columns
 from kdsl.language.errors import KdslError
 from kdsl.language.expansion import expand
-from kdsl.language.programs import for_columns
-from kdsl.language.syntax import Program
+from kdsl.language.program import Program
+from kdsl.table.fitting import fitted
+from kdsl.table.statistics import central_row, numeric_columns
+from kdsl.table.table import Layout, Table
 
 FORMATS = (".png", ".svg", ".pdf")
 ROWS, CURVES = 300, 6
@@ -41,42 +41,42 @@ def run(kernel: str, source: DataOptions | None, output: Path, force: bool) -> N
     tell(f"wrote {output}")
 
 
-def _from_file(program: Program, source: DataOptions) -> tuple[Program, Any, str]:
+def _from_file(program: Program, source: DataOptions) -> tuple[Program, Table, str]:
     data = source.load(need_labels=False)
-    program, (rows,) = on_files(program, data)
+    program, _, rows = on_file(program, data)
     chosen = np.sort(np.random.default_rng(0).permutation(rows.shape[0])[:ROWS])
     if data.y is None:
         return program, rows[chosen], "line"
     return program, rows[chosen[np.argsort(data.y[chosen], kind="stable")]], "label"
 
 
-def _random_rows(program: Program) -> tuple[Program, Any, str]:
-    width, names = possible_columns(expand(program), program.columns)[0]
-    program, rows = (
-        for_columns(program, names) if names else program,
-        np.random.default_rng(0).uniform(-3, 3, (ROWS, width)),
-    )
-    rows = rows[np.argsort(rows[:, 0])]
+def _random_rows(program: Program) -> tuple[Program, Table, str]:
+    columns = possible_columns(expand(program), program.inputs)[0]
+    values = np.random.default_rng(0).uniform(-3, 3, (ROWS, columns.width))
+    rows = Table(values[np.argsort(values[:, 0])], Layout(*columns))
     try:
-        compile(program)(rows)
-    except NotFinite:
-        rows = (rows + 3) / 2  # Kernels for histograms and logarithms need positive rows.
-    return program, rows, "first column"
+        compile(fitted(program, rows))(rows)
+    except KdslError:
+        rows = Table((rows.values + 3) / 2, rows.layout)  # Histograms and logarithms need positive rows.
+    return fitted(program, rows), rows, "first column"
 
 
-def _draw_shape(axes: Any, kernel: Kernel, rows: Any) -> None:
-    """From a central row, along each of the columns that change the kernel most."""
-    if not isinstance(rows, np.ndarray):
+def _draw_shape(axes: Any, kernel: Kernel, rows: Table) -> None:
+    """From a central row, along each of the numeric columns that change the kernel most."""
+    layout, steps = rows.layout, np.linspace(0, 1, 300)
+    numeric = [] if rows.is_sparse else numeric_columns(rows)[:200]
+    if not numeric:
         axes.plot(np.sort(kernel(rows[:1], rows)[0])[::-1])
         axes.set(title="The first row against the others", xlabel="rank")
         return
-    centre, steps = np.quantile(rows, 0.6, axis=0, method="nearest")[None], np.linspace(0, 1, 300)
-    curves, is_single = {}, rows.shape[1] == 1
-    for column in range(min(rows.shape[1], 200)):
-        moved = np.repeat(centre, len(steps), axis=0)
-        moved[:, column] = rows[:, column].min() + steps * np.ptp(rows[:, column])
-        name = kernel.program.columns[column] if kernel.program.columns else f"x[{column}]"
-        curves[name] = moved[:, column] if is_single else steps, kernel(moved, centre)[:, 0]
+    centre, curves, is_single = central_row(rows, 0.6), {}, layout.width == 1
+    for column in numeric:
+        moved, cells = centre[np.zeros(len(steps), int)], rows.column(column)
+        moved.values[:, column] = np.linspace(np.nanmin(cells), np.nanmax(cells), len(steps))
+        curves[layout.name(column)] = (
+            moved.column(column) if is_single else steps,
+            kernel(moved, centre)[:, 0],
+        )
     shown = sorted(curves, key=lambda name: -np.ptp(curves[name][1]))[:CURVES]
     for text in axes.legend(
         [axes.plot(*curves[name])[0] for name in shown], [shortened(name, 30) for name in shown]

@@ -10,24 +10,26 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from kdsl.analysis.check import check
+from kdsl.analysis.latex import latex_lines
 from kdsl.analysis.report import VERDICTS
 from kdsl.cli import charts
 from kdsl.cli.summary import Summary
 from kdsl.compiler.diagnosis import NotFinite
+from kdsl.table.statistics import numeric_columns
 
 MOST_CLASSES = 30
-MOST_TYPESET = 3000  # characters of LaTeX
+MOST_TYPESET = 3000  # characters of LaTeX in a line
 
 
 def report_html(summary: Summary) -> str:
     model, validity = summary.model, check(summary.model.kernel_)
     templates = Environment(loader=PackageLoader("kdsl.cli", ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["prose"] = lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(text)))
-    plane = _plane(summary)
+    plane, lines = _plane(summary), latex_lines(validity.program)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         pictures = {
-            "formula": len(validity.latex) < MOST_TYPESET and charts.formula(validity.latex),
+            "formula": max(map(len, lines)) < MOST_TYPESET and charts.formula(lines),
             "front": charts.front(model),
             "history": charts.history(model),
             "residuals": model.is_regression and charts.residuals(summary.judged),
@@ -53,12 +55,13 @@ def _unless_undefined(draw: Callable[[], str]) -> str | None:
 
 def _plane(summary: Summary) -> list[int]:
     """The two numeric columns that matter most, if there are two."""
-    encoder, shares = summary.model.encoder_, summary.importances
-    if not encoder.names or not shares:
-        return []
-    rows, names = encoder.transform(summary.data.X), encoder.names
-    numeric = [at for at, levels in enumerate(encoder.levels) if not levels and np.ptp(rows[:, at])]
-    return sorted(sorted(numeric, key=lambda at: -shares.get(names[at], 0))[:2]) if len(numeric) > 1 else []
+    table, shares = summary.data.table, summary.importances
+    numeric = numeric_columns(table) if shares else []
+    return (
+        sorted(sorted(numeric, key=lambda at: -shares.get(table.layout.name(at), 0))[:2])
+        if numeric[1:]
+        else []
+    )
 
 
 def _confusion(summary: Summary) -> list[tuple[str, Any]]:

@@ -7,14 +7,16 @@ from typing import Any
 
 from kdsl.cli.console import shortened, table
 from kdsl.io.dataset import Data
-from kdsl.language.printer import number_text
+from kdsl.language.notation import number_text
+from kdsl.model.metrics import METRICS, Judged, Metric
 from kdsl.search.assessment import Comparison
 from kdsl.search.estimators import EvolvedKernelModel
-from kdsl.search.metrics import METRICS, Judged, Metric
-from kdsl.table.cells import shown
+from kdsl.table.spelling import shown
 
+KERNEL_FILE = "best.kernel"
 SHOWN_COLUMNS = 10
-LONG_TABLE = 400
+SHOWN_WEIGHTS = 12
+LONG_LINE = 400
 VERDICTS = {
     "better": "The evolved kernel is better than the tuned RBF.",
     "within noise": "The evolved kernel is ahead of the tuned RBF, but within noise: no clear win.",
@@ -55,7 +57,7 @@ class Summary:
         )
 
     def remarks(self) -> list[str]:
-        rows = f"{self.model.n_rows_:,} of the {self.data.X.shape[0]:,} rows"
+        rows = f"{self.model.n_rows_:,} of the {len(self.data.table):,} rows"
         return (
             self.model.remarks()
             + [f"Interrupted: this is the best so far, trained on {rows}."] * self.interrupted
@@ -81,6 +83,21 @@ class Summary:
             (dict(zip(classes, item.confidences, strict=True)), item.kernel) for item in self.model.members_
         ]
 
+    def weights(self) -> dict[str, list[str]]:
+        """Each table of weights, largest first and cut to a screen."""
+        program, sections = self.model.kernel_.program, {}
+        count = SHOWN_WEIGHTS // len(program.weights or [0])
+        for param in program.weights:
+            pairs = sorted(
+                zip(param.elements.values(), param.columns, strict=True), key=lambda pair: -pair[0]
+            )
+            rows = [[shown(str(column))[1:-1], number_text(value)] for value, column in pairs[:count]]
+            more = [f"and {len(pairs) - count} more, in {KERNEL_FILE}"] * (len(pairs) > count)
+            unused = self.model.n_features_in_ - len(pairs)
+            rest = f" (0 for {unused} other{'s' * (unused > 1)})" * bool(unused)
+            sections[f"`{param.name}`, by column{rest}"] = [*table(rows).splitlines(), *more]
+        return sections
+
     def kernel_file(self) -> str:
         lines = [
             f"Found by kdsl evolve, method {self.model.method}, seed {self.model.seed_}: {self.machine}.",
@@ -89,10 +106,10 @@ class Summary:
         return "".join(f"# {' '.join(line.split())}\n" for line in lines) + f"{self.model.kernel_}\n"
 
     def text(self, brief: bool) -> str:
-        """With `brief`, long tables in the kernel are cut short."""
-        model, (*tables, formula) = self.model, str(self.model.kernel_).splitlines()
-        if brief and max(map(len, tables), default=0) > LONG_TABLE:
-            tables = [f"# shortened; the whole is in {self.files[0]}", *map(shortened, tables)]
+        """With `brief`, long lines of a start kernel are cut short."""
+        model, (*declarations, body) = self.model, self.model.kernel_.formula.split("\n")
+        if brief and max(map(len, declarations), default=0) > LONG_LINE:
+            declarations = [f"# shortened; the whole is in {self.files[0]}", *map(shortened, declarations)]
         front = [
             [str(size), f"{loss:.4g}", shortened(str(kernel.body))] for size, loss, kernel in model.front_
         ]
@@ -108,7 +125,8 @@ class Summary:
         ]
         discarded = f" ({model.n_discarded_:,} more discarded)" * bool(model.n_discarded_)
         sections = {
-            f"Kernel, for {self.machine}": [*tables, formula],
+            f"Kernel, for {self.machine}": [*declarations, body],
+            **self.weights(),
             "In words": list(model.outcome_.sentences),
             "Columns that matter": [", ".join(columns)] * bool(columns),
             "Members, with their confidence in each class": table(members).splitlines(),
@@ -130,6 +148,7 @@ class Summary:
         model, names = self.model, ("score", "rbf_score", "chance_score", "standard_error", "verdict")
         return {
             "kernel": str(model.kernel_),
+            "formula": model.kernel_.formula,
             "C": model.C_,
             "epsilon": getattr(model, "epsilon_", None),
             "model": self.machine.partition(" with")[0],

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from kdsl.compiler.diagnosis import NotFinite, diagnose
 from kdsl.compiler.drivers import Floats, Job, fill_band, multiply_band, pack
-from kdsl.compiler.inputs import as_matrix
 from kdsl.compiler.lanes import TILE_ROWS, tile_columns
 from kdsl.compiler.memory import address, aligned
 from kdsl.compiler.plan import Instruction, Plan
@@ -22,6 +21,9 @@ from kdsl.language.errors import KdslError
 from kdsl.language.evaluation import Array, evaluate, value_of
 from kdsl.language.terms import Term, X, Z, postorder
 from kdsl.table.memory import require_memory
+from kdsl.table.reading import as_table
+from kdsl.table.table import Layout
+from kdsl.table.usage import computed_columns, require_numbers
 
 # A shape earns fused code once it has served this many pairs. Small calls gain less, and count for less.
 FUSE_AFTER = 4_000_000
@@ -68,6 +70,7 @@ class Engine:
     def __init__(self, plan: Plan, values: Mapping[str, float], symmetric: bool, fuse: bool = True) -> None:
         self.plan, self.columns, self.symmetric = plan, plan.columns, symmetric
         self.fuse = fuse and len(plan.instructions) <= MAX_FUSED_INSTRUCTIONS
+        self._layout = Layout(*self.columns)
         self._fused: dict[np.dtype[Any], int] = {}
         self.params = {Term("param", value=name): np.array([float(value)]) for name, value in values.items()}
         if all(term.op == "const" and not term.is_vector for term in plan.constants):
@@ -78,8 +81,10 @@ class Engine:
 
     def prepare(self, rows: Any, dtype: Any = None) -> Rows:
         """Validates rows and applies the row maps. Kernel values get `dtype`, or else the rows' own."""
-        matrix = as_matrix(rows, self.columns, self.plan.terms)
-        return self.mapped(matrix, np.dtype(dtype or matrix.dtype))
+        table = as_table(rows, self._layout)
+        if table.layout.fields:
+            require_numbers(table.layout, self._computed)
+        return self.mapped(table.values, np.dtype(dtype or table.values.dtype))
 
     def mapped(self, matrix: Any, dtype: np.dtype[Any]) -> Rows:
         row_maps, count = self.plan.row_maps, matrix.shape[0]
@@ -87,7 +92,7 @@ class Engine:
             return Rows(_plain(matrix, dtype), matrix)
         require_memory(count * self.plan.features * dtype.itemsize, f"mapping {count:,} rows")
         features = np.empty((count, self.plan.features), dtype)
-        step = max(1, MAPPED_VALUES // max(self.columns.width, self.plan.features))
+        step = max(1, MAPPED_VALUES // max(self.columns.width, self.plan.features, self._widest))
 
         def map_block(start: int) -> None:
             block = matrix[start : start + step]
@@ -146,7 +151,8 @@ class Engine:
         )
 
     def failure(self, plane: int, left: tuple[int, Array], right: tuple[int, Array]) -> NotFinite:
-        return diagnose(self.plan.terms[plane], {**self.params, X: left[1], Z: right[1]}, left[0], right[0])
+        known = {**self.params, X: left[1], Z: right[1]}
+        return diagnose(self.plan.terms[plane], known, left[0], right[0], self.columns)
 
     def _in_bands(
         self, driver: Callable[..., Any], left: Rows, right: Rows, given: Sequence[Floats], *rest: Any
@@ -182,6 +188,14 @@ class Engine:
             if _pairs_by_shape[key] >= FUSE_AFTER:
                 return self._fused.setdefault(dtype, tile_function(*key).address)
         return int(tile_function(None, dtype).address)
+
+    @cached_property
+    def _computed(self) -> set[int]:
+        return computed_columns(self.plan.terms, self.plan.binder)
+
+    @cached_property
+    def _widest(self) -> int:
+        return max((self.plan.binder.widths.get(term, 1) for term in self._row_steps), default=1)
 
     @cached_property
     def _row_steps(self) -> list[Term]:

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process import kernels
 
-from kdsl.analysis.symmetry import provably_symmetric
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.drivers import Floats
 from kdsl.compiler.engine import Engine, Rows
-from kdsl.compiler.inputs import column_names, is_single, width_of
-from kdsl.compiler.params import checked, discrete_params, hyperparameters
-from kdsl.compiler.plan import Plan
-from kdsl.compiler.sparse_engine import SparseEngine, is_wide_sparse
-from kdsl.language.binding import Binder, Columns
+from kdsl.compiler.engines import engine_for, tables_for
+from kdsl.compiler.params import checked, tunable_ranges
 from kdsl.language.errors import KdslError, error_at
 from kdsl.language.expansion import expand
-from kdsl.language.programs import as_program, combine
-from kdsl.language.syntax import Number, Program
-from kdsl.language.terms import LEFT, NEITHER, Term, X, const, make, postorder, substitute, swap, with_values
+from kdsl.language.program import Program
+from kdsl.language.programs import FittedApart, as_program, combine
+from kdsl.language.syntax import Number
+from kdsl.language.terms import LEFT, NEITHER, Term, X, const, postorder, substitute, swap
+from kdsl.table.fitting import fitted, warn_of_absent_levels
+from kdsl.table.table import Table
+from kdsl.table.upgrade import with_codes_restored
 
 
-def compile(source: Any, /, **params: float) -> Kernel:
+def compile(source: Any, /, **params: Any) -> Kernel:
     """The kernel for a text, a `Path`, a program or another kernel, with new values for its `param`s."""
     return Kernel(as_program(source)).set_params(**params)
 
@@ -45,47 +44,66 @@ class Kernel(kernels.Kernel):
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         """With `eval_gradient`, also the derivatives by the logarithms in `theta`, along a third axis."""
+        tables = tables_for(self.program, X, Y)
         if eval_gradient:
-            engine = self.bind(X, Y, tuple(item.name for item in self.hyperparameters))
-            planes = engine.grams(*_prepared(engine, X, Y, np.float64))
+            params = self.program.params
+            names = tuple(name for item in self.hyperparameters for name in params[item.name].elements)
+            engine = self._engine(tables, names)
+            planes = engine.grams(*_prepared(engine, tables, np.float64))
             return planes[0], planes[1:].transpose(1, 2, 0)
-        engine = self.bind(X, Y)
-        if is_single(X) and (Y is None or is_single(Y)):
+        engine = self._engine(tables)
+        if _dtype(tables) is np.float32:
             try:
-                return engine.gram(*_prepared(engine, X, Y, np.float32))
+                return engine.gram(*_prepared(engine, tables, np.float32))
             except NotFinite:
                 pass  # Perhaps only too large for float32.
-        return engine.gram(*_prepared(engine, X, Y, np.float64))
+        return engine.gram(*_prepared(engine, tables, np.float64))
 
     def diag(self, X: Any) -> Floats:
-        engine = self.bind(X)
-        return engine.diag(engine.prepare(X))
+        engine = self._engine(tables := tables_for(self.program, X))
+        return engine.diag(engine.prepare(tables[0]))
 
     def matvec(self, X: Any, Z: Any, v: Any) -> Floats:
         """`k(X, Z) @ v` for a vector or matrix `v`, without holding the Gram matrix."""
-        engine, dtype = (
-            self.bind(X, Z),
-            np.float32 if is_single(X) and (Z is None or is_single(Z)) else np.float64,
-        )
-        return engine.matvec(*_prepared(engine, X, Z, dtype), v)
+        engine = self._engine(tables := tables_for(self.program, X, Z))
+        return engine.matvec(*_prepared(engine, tables, _dtype(tables)), v)
 
-    def bind(self, X: Any, Y: Any = None, gradients: tuple[str, ...] = ()) -> Engine:
-        """The engine for rows like these. Estimators pass training rows as `Y`, so it orders the columns."""
-        names = self.program.columns or column_names(Y) or column_names(X)
-        kind = SparseEngine if is_wide_sparse(X) or is_wide_sparse(Y) else Engine
-        return _engine(kind, self.program, Columns(len(names) if names else width_of(X), names), gradients)
+    def bind(self, X: Any, Y: Any = None) -> Engine:
+        """The engine for rows like these."""
+        return self._engine(tables_for(self.program, X, Y))
 
-    def get_params(self, deep: bool = True) -> dict[str, float]:
-        return {name: param.value for name, param in self.program.params.items()}
+    def fitted(self, X: Any) -> Kernel:
+        """A new kernel whose fitted maps take their constants from these rows. Open weights start at 1."""
+        table = tables_for(self.program, X)[0]
+        program = fitted(with_codes_restored(self.program, table), table, keep="none")
+        warn_of_absent_levels(program, table)
+        return Kernel(program)
 
-    def set_params(self, /, **params: float) -> Kernel:
+    @property
+    def formula(self) -> str:
+        """The text without its fitted tables. It compiles, and can be fitted to other rows."""
+        return self.program.formula
+
+    def _engine(self, tables: tuple[Table, Table], gradients: tuple[str, ...] = ()) -> Engine:
+        program, training = self.program, tables[1]
+        if (restored := with_codes_restored(program, training)) is not program:
+            program = fitted(restored, training)
+        return engine_for(program, *tables, gradients=gradients)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.program.params}
+
+    def set_params(self, /, **params: Any) -> Kernel:
         if params:
             self.program = self.program.with_values(checked(self.program, params))
         return self
 
     @property
     def hyperparameters(self) -> list[kernels.Hyperparameter]:
-        return hyperparameters(self.program)
+        return [
+            kernels.Hyperparameter(name, "numeric", bounds, len(self.program.params[name].elements))
+            for name, bounds in tunable_ranges(self.program).items()
+        ]
 
     def is_stationary(self) -> bool:
         """Whether the rows enter only by the differences of their columns."""
@@ -102,10 +120,11 @@ class Kernel(kernels.Kernel):
         differences = {Term(op, pair): const(0) for pair in pairs for op in ("sub", "eq", "ne")}
         return substitute(term, differences).rows == NEITHER
 
-    def __getattr__(self, name: str) -> float:
+    def __getattr__(self, name: str) -> Any:
         if self.program is None or name not in self.program.params:
             raise AttributeError(f"the kernel has no attribute or parameter {name!r}")
-        return self.program.params[name].value
+        value = self.program.params[name].value
+        return np.array(value) if isinstance(value, tuple) else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value) if hasattr(Kernel, name) else self.set_params(**{name: value})
@@ -142,9 +161,13 @@ class Kernel(kernels.Kernel):
         return f"${latex(self.program)}$"
 
 
-def _prepared(engine: Engine, X: Any, Y: Any, dtype: Any) -> tuple[Rows, Rows]:
-    left = engine.prepare(X, dtype)
-    return left, left if Y is None or Y is X else engine.prepare(Y, dtype)
+def _dtype(tables: tuple[Table, Table]) -> Any:
+    return np.float32 if tables[0].values.dtype == tables[1].values.dtype == np.float32 else np.float64
+
+
+def _prepared(engine: Engine, tables: tuple[Table, Table], dtype: Any) -> tuple[Rows, Rows]:
+    left = engine.prepare(tables[0], dtype)
+    return left, left if tables[1] is tables[0] else engine.prepare(tables[1], dtype)
 
 
 def _combined(symbol: str, *sides: Any) -> Kernel | None:
@@ -153,26 +176,7 @@ def _combined(symbol: str, *sides: Any) -> Kernel | None:
     if not all(isinstance(side, Kernel) or np.isfinite(side) for side in sides):
         raise KdslError("a kernel combines only with finite numbers")
     programs = (side.program if isinstance(side, Kernel) else Program(Number(float(side))) for side in sides)
-    return Kernel(combine(symbol, *programs))
-
-
-@lru_cache(maxsize=64)
-def _engine(kind: type[Engine], program: Program, columns: Columns, gradients: tuple[str, ...]) -> Engine:
-    term, values = expand(program), {name: param.value for name, param in program.params.items()}
-    if discrete := discrete_params(term):
-        term = with_values(term, {name: values[name] for name in discrete})
-    plan, symmetric = _plan(term, columns, gradients)
-    return kind(plan, values, symmetric)
-
-
-@lru_cache(maxsize=64)
-def _plan(term: Term, columns: Columns, gradients: tuple[str, ...]) -> tuple[Plan, bool]:
-    binder = Binder(columns)
-    terms = [binder.bind(term)]
-    if gradients:
-        from kdsl.analysis.derivatives import derivative
-
-        terms += [
-            binder.bind(make("mul", Term("param", value=name), derivative(term, name))) for name in gradients
-        ]
-    return Plan(terms, binder), provably_symmetric(term)
+    try:
+        return Kernel(combine(symbol, *programs))
+    except FittedApart:
+        return None  # scikit-learn's sum or product keeps the two apart.

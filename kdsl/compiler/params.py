@@ -5,46 +5,55 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any
 
-from sklearn.gaussian_process.kernels import Hyperparameter
+import numpy as np
 
 from kdsl.language.errors import KdslError, suggestion
 from kdsl.language.expansion import expand
-from kdsl.language.syntax import Param, Program
+from kdsl.language.program import Program
+from kdsl.language.syntax import Param
 from kdsl.language.terms import BOTH, NEITHER, Term, postorder
 
 DEFAULT_BOUNDS = (1e-5, 1e5)
 
 
 def checked(program: Program, values: dict[str, Any]) -> dict[str, float]:
+    """The new values, element by element."""
     params, result = program.params, {}
     for name, value in values.items():
         if name not in params:
             known = f"its parameters are {', '.join(params)}" if params else "declare it with `param`"
             raise KdslError(f"the kernel has no parameter `{name}`; {known}{suggestion(name, params)}")
-        if not isinstance(value, Real) or not math.isfinite(value):
-            raise KdslError(f"`{name}` must be a finite number, not {value!r}")
+        elements, is_vector = params[name].elements, isinstance(params[name].value, tuple)
+        numbers = np.ravel(np.array(value, object)).tolist() if is_vector else [value]
+        if len(numbers) != len(elements) or not all(
+            isinstance(n, Real) and math.isfinite(n) for n in numbers
+        ):
+            wanted = f"{len(elements)} finite numbers" if is_vector else "a finite number"
+            raise KdslError(f"`{name}` must be {wanted}, not {value!r:.200}")
         low, high = params[name].bounds or (-math.inf, math.inf)
-        result[name] = min(max(float(value), low), high)
-        if not math.isclose(result[name], value, rel_tol=1e-12):  # exp(log(bound)) may fall just outside.
-            raise KdslError(f"`{name}` = {value} lies outside its range [{low:g}, {high:g}]")
+        for element, number in zip(elements, numbers, strict=True):
+            result[element] = min(max(float(number), low), high)
+            if not math.isclose(result[element], number, rel_tol=1e-12):  # exp(log(bound)) may fall outside.
+                raise KdslError(f"`{element}` = {number} lies outside its range [{low:g}, {high:g}]")
     return result
 
 
-def hyperparameters(program: Program) -> list[Hyperparameter]:
-    """The positive, real `param`s, which a Gaussian process tunes on a log scale."""
+def tunable_ranges(program: Program) -> dict[str, tuple[float, float]]:
+    """Of the positive, real `param`s, which a Gaussian process tunes on a log scale."""
     discrete = discrete_params(expand(program))
-    return [
-        Hyperparameter(name, "numeric", bounds)
+    return {
+        name: bounds
         for name, param in program.params.items()
-        if name not in discrete and (bounds := _tunable_range(param))
-    ]
+        if discrete.isdisjoint(param.elements) and (bounds := _tunable_range(param))
+    }
 
 
 def _tunable_range(param: Param) -> tuple[float, float] | None:
-    low, high = param.bounds or (0, max(DEFAULT_BOUNDS[1], param.value))
-    if param.value <= 0 or low < 0 or low == high:
+    least, most = min(param.elements.values()), max(param.elements.values())
+    low, high = param.bounds or (0, max(DEFAULT_BOUNDS[1], most))
+    if least <= 0 or low < 0 or low == high:
         return None
-    return low or min(DEFAULT_BOUNDS[0], param.value), high
+    return low or min(DEFAULT_BOUNDS[0], least), high
 
 
 @lru_cache(maxsize=256)

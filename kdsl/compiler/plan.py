@@ -16,6 +16,7 @@ from itertools import chain
 
 import numpy as np
 
+from kdsl.compiler.levels import without_indicators
 from kdsl.compiler.lowering import is_pair, is_pair_vector, lower, mul
 from kdsl.language.binding import Binder
 from kdsl.language.primitives import PRIMITIVES, REDUCTIONS
@@ -49,7 +50,7 @@ class Plan:
         self.registers = OPERAND_REGISTERS
         self._held: dict[Term, int] = {}
 
-        outputs = lower(terms, binder)
+        outputs = lower(without_indicators(terms, binder), binder)
         steps = postorder(outputs, lambda term: is_pair(term) and not (given and term.op in REDUCTIONS))
         if not given:  # Reductions first, which leaves the scalar tail in one piece.
             reductions = sorted((term for term in steps if term.op in REDUCTIONS), key=_is_distance)

@@ -13,12 +13,13 @@ from kdsl.analysis.symmetry import provably_symmetric
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.drivers import Floats
 from kdsl.compiler.engine import Engine, padded
-from kdsl.compiler.inputs import as_matrix
 from kdsl.compiler.memory import aligned
 from kdsl.compiler.plan import Plan
 from kdsl.compiler.sparse_engine import DOUBLE, SparseEngine, is_wide_sparse
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
+from kdsl.language.tables import Columns
 from kdsl.language.terms import Term
+from kdsl.table.reading import as_table
 
 KEPT_BYTES = 2**27
 KEPT_TERMS = 20_000
@@ -29,7 +30,7 @@ class Workspace:
 
     def __init__(self, rows: Any, names: tuple[str, ...] | None = None) -> None:
         self.columns = Columns(rows.shape[1], names)
-        matrix = as_matrix(rows, self.columns).astype(np.float64, copy=False)
+        matrix = as_table(rows).values.astype(np.float64, copy=False)
         self.rows = matrix if is_wide_sparse(matrix) or isinstance(matrix, np.ndarray) else matrix.toarray()
         self.count = self.rows.shape[0]
         self._binder = Binder(self.columns)

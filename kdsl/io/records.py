@@ -29,10 +29,16 @@ from kdsl.language.errors import KdslError
 Record = dict[str, Any]
 Value = TypeVar("Value")
 
-FORMAT = 1
+FORMAT = 2
 MAX_EXPANSION = 100
 DTYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"}
 _DAMAGE = (BadZipFile, EOFError, LookupError, OSError, OverflowError, RuntimeError, TypeError, ValueError)
+
+
+class Stored(Record):
+    """A record as it was read, with the format of its file."""
+
+    format: int
 
 
 def write_record(path: PathLike, kind: str, record: Record) -> None:
@@ -62,12 +68,12 @@ def record_bytes(kind: str, record: Record) -> bytes:
     return file.getvalue()
 
 
-def read_record(path: PathLike, kind: str) -> Record:
+def read_record(path: PathLike, kind: str) -> Stored:
     with os_errors("read", path), Path(path).open("rb") as file, naming(path):
         return parse_record(file, kind)
 
 
-def parse_record(file: BinaryIO, kind: str) -> Record:
+def parse_record(file: BinaryIO, kind: str) -> Stored:
     if file.read(2) != b"PK":
         raise KdslError(f"this is not a kdsl {kind} file")
     try:
@@ -80,7 +86,7 @@ def parse_record(file: BinaryIO, kind: str) -> Record:
         raise KdslError(f"the {kind} file is cut short or damaged") from error
 
 
-def _unpack(archive: ZipFile, size: int, kind: str) -> Record:
+def _unpack(archive: ZipFile, size: int, kind: str) -> Stored:
     unread = {member.filename: member for member in archive.infolist()}
     if "kdsl.json" not in unread:
         raise KdslError(f"this is not a kdsl {kind} file")
@@ -108,7 +114,9 @@ def _unpack(archive: ZipFile, size: int, kind: str) -> Record:
             f"the {kind} file has the newer format {header['format']}, and this kdsl reads up to "
             f"format {FORMAT}; upgrade kdsl"
         )
-    return get({"record": json.loads(take("record.json"), object_hook=with_arrays)}, "record", dict)
+    record = Stored(get({"record": json.loads(take("record.json"), object_hook=with_arrays)}, "record", dict))
+    record.format = header["format"]
+    return record
 
 
 def require(holds: Any, fault: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from kdsl.language.levels import GAP
 from kdsl.language.primitives import PRIMITIVES
 from kdsl.language.terms import Term, X, Z, postorder
 
@@ -48,9 +49,19 @@ def value_of(term: Term, args: list[Array]) -> Array:
             return args[0].prod(axis=-1, keepdims=True)
         case "esym":
             return _elementary_symmetric(args[0], int(args[1].item()))
+        case "place":
+            return _places(args[0], np.array(term.value))
         case "interp":
             return np.asarray(np.interp(args[0], args[1], args[2]))
     return np.asarray(PRIMITIVES[term.op].formula(np, *args), dtype=np.float64)
+
+
+def _places(cells: Array, levels: Array) -> Array:
+    """A cell that is none of the levels gets a number of its own between -1 and 0."""
+    cells, order = np.where(np.isnan(cells), GAP, cells), np.argsort(levels, kind="stable")
+    nearest = order[np.searchsorted(levels, cells, sorter=order).clip(max=len(levels) - 1)]
+    own = np.where((cells > 0) & (cells < 1), cells, np.abs(np.sin(cells + 0.5)))
+    return np.where(levels[nearest] == cells, nearest, -own)
 
 
 def _elementary_symmetric(values: Array, order: int) -> Array:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from kdsl.language.errors import KdslError, Span, error_at, suggestion
 from kdsl.language.forms import FORMS, mapped, selected
+from kdsl.language.maps import with_tables
 from kdsl.language.parser import MAX_NESTING, TOO_NESTED
 from kdsl.language.prelude import prelude_definitions
 from kdsl.language.primitives import OPERATORS
-from kdsl.language.printer import declaration_text
+from kdsl.language.program import Program
 from kdsl.language.syntax import (
     CHAINING,
     Call,
@@ -24,13 +25,18 @@ from kdsl.language.syntax import (
     Number,
     Operation,
     Param,
-    Program,
+    String,
 )
+from kdsl.language.tables import WEIGHTS, Columns
 from kdsl.language.terms import Term, X, Z, const, make, postorder
 
 MAX_STEPS = 100_000
 REMEMBERED = 20_000
 SHALLOW = 16
+ONLY_COMPARED = (
+    'text in quotes is a level, which goes with `==` or `!=`; a column is `x["name"]`, '
+    'and a date `date("2024-01-31")`'
+)
 
 # Offspring share most subtrees with their parents. Trees from text are not kept: errors need their spans.
 _remembered: dict[tuple[Expression, bytes], Term] = {}
@@ -47,11 +53,12 @@ Scope = Mapping[str, Term | Function]
 @lru_cache(maxsize=256)
 def expand(program: Program) -> Term:
     """The scalar term that a program stands for."""
-    return Expander().program(program)
+    return with_tables(Expander(program.inputs).program(program), program)
 
 
 class Expander:
-    def __init__(self) -> None:
+    def __init__(self, inputs: Columns | None = None) -> None:
+        self.inputs = inputs
         self.steps = self.level = 0
         self.calls: dict[tuple[int, tuple[Term, ...]], Term] = {}
         # Where the user's text first gave rise to a term, and why a constant condition fails.
@@ -63,6 +70,8 @@ class Expander:
 
     def program(self, program: Program) -> Term:
         term = self.expression(program.body, self.declare(program.declarations, prelude_scope()))
+        if _is_level(term):
+            raise error_at(program.body.span, ONLY_COMPARED)
         if term.is_vector:
             remedy = "reduce it with `sum`, `prod` or `dot`"
             raise error_at(program.body.span, f"a kernel's value is a scalar, but this is a vector; {remedy}")
@@ -78,17 +87,25 @@ class Expander:
             if item.name in own or item.name in ("x", "z"):
                 raise error_at(item.span, f"the name `{item.name}` is taken; choose another")
             if isinstance(item, Param):
-                if item.bounds and not item.bounds[0] <= item.value <= item.bounds[1]:
-                    raise error_at(item.span, f"the value of `{item.name}` lies outside its range")
-                own[item.name] = Term("param", value=item.name)
+                own[item.name] = self.param(item)
             elif isinstance(item, Let):
                 own[item.name] = self.expression(item.value, scope)
             else:
                 own[item.name] = self.function(item, scope)
             value = scope[item.name] = own[item.name]
-            meaning = value.digest if isinstance(value, Term) else declaration_text(item).encode()
+            meaning = value.digest if isinstance(value, Term) else str(item).encode()
             self.declared = blake2b(self.declared + meaning + item.name.encode()).digest()
         return scope
+
+    def param(self, item: Param) -> Term:
+        low, high = item.bounds or (-math.inf, math.inf)
+        if not all(low <= value <= high for value in item.elements.values()):
+            raise error_at(item.span, f"the value of `{item.name}` lies outside its range")
+        terms = [Term("param", value=name) for name in item.elements]
+        if item.columns and self.inputs:
+            weights = dict(zip(item.columns, terms, strict=True))
+            terms = [weights.get(column, const(0)) for column in self.inputs.selectors]
+        return make("concat", *terms) if isinstance(item.value, tuple) else terms[0]
 
     def function(self, item: Def, scope: Scope) -> Function:
         """The definition with what its names mean here, so that no later declaration can capture them."""
@@ -104,7 +121,7 @@ class Expander:
                     seen[node.name] = scope[node.name]
                 elif node.name == item.name and node.name not in (*names, *FORMS):
                     raise error_at(node.span, f"`{item.name}` cannot use itself: definitions do not recurse")
-                elif node.name not in (*names, *FORMS):
+                elif node.name not in (*names, *FORMS) and not WEIGHTS.fullmatch(node.name):
                     raise error_at(node.span, _unknown(node.name, [*scope, *names]))
         return Function(item, seen)
 
@@ -163,7 +180,13 @@ class Expander:
         return term
 
     def built_in(self, node: Expression, args: list[Term], scope: Scope) -> Term:
+        if any(map(_is_level, args)) and node.label not in (None, "==", "!=", ("date", ())):
+            raise KdslError(ONLY_COMPARED)
         match node:
+            case String():
+                return Term("level", value=node.text)
+            case Name() if node.name not in scope and WEIGHTS.fullmatch(node.name):
+                return Term("weights", value=node.name)
             case Operation(symbol="on"):
                 return mapped(*args)
             case Operation():
@@ -219,6 +242,12 @@ class Expander:
 
     def error(self, node: Expression, message: str) -> KdslError:
         return error_at((self.in_prelude or node).span, message)
+
+
+def _is_level(term: Term) -> bool:
+    if term.op == "concat":
+        return any(part.op == "level" for part in postorder([term], lambda part: part.op == "concat"))
+    return term.op == "level"
 
 
 def _unknown(name: str, known: Iterable[str]) -> str:

@@ -6,7 +6,9 @@ from itertools import pairwise
 from sys import maxsize
 
 from kdsl.language.errors import KdslError
+from kdsl.language.levels import days_of
 from kdsl.language.primitives import PRIMITIVES
+from kdsl.language.scales import MAPS, Scales
 from kdsl.language.syntax import Selector, Slice
 from kdsl.language.terms import LEFT, RIGHT, Term, X, Z, const, make, substitute, swap
 
@@ -65,6 +67,19 @@ def _project(values: Term, *rows: Term) -> Term:
     return make("concat", *(make("sum", as_vector(make("mul", values, row))) for row in rows))
 
 
+def _date(text: Term) -> Term:
+    try:
+        return const(days_of(text.value if text.op == "level" else ""))
+    except (ValueError, OverflowError):
+        raise KdslError('`date` takes a date such as "2024-01-31" or "2024-01-31 14:30", in quotes') from None
+
+
+def _fitted(name: str, values: Term) -> Term:
+    if values.rows not in (LEFT, RIGHT):
+        raise KdslError(f"`{name}` is fitted to rows, so it takes a value of `x` alone, or of `z` alone")
+    return Term("fitted", (as_vector(values) if name == "onehot" else values,), Scales(name))
+
+
 def _of_vector(op: str, values: Term) -> Term:
     return make(op, as_vector(values))
 
@@ -86,6 +101,8 @@ FORMS: dict[str, tuple[range, Callable[..., Term]]] = {
     },
     **{name: (_exactly(1), partial(_of_vector, name)) for name in ("sum", "prod", "width")},
     **{name: (range(2, maxsize), partial(_folded, name)) for name in ("min", "max")},
+    **{name: (_exactly(1), partial(_fitted, name)) for name in MAPS},
+    "date": (_exactly(1), _date),
     "esym": (_exactly(2), _esym),
     "interp": (_exactly(3), _interp),
     "project": (range(2, maxsize), _project),

@@ -26,8 +26,8 @@ from kdsl.language.syntax import (
     Number,
     Operation,
     Param,
-    Program,
     Slice,
+    String,
     Vector,
     operation,
 )
@@ -58,20 +58,10 @@ class Columns(NamedTuple):
     span: Span
 
 
-def read_program(text: str) -> Program:
-    declarations, columns, body = read(text)
-    if body is None:
-        raise KdslError(
-            "a kernel ends with one expression in `x` and `z`, such as `rbf(0.5)`; this text has none"
-        )
-    return Program(body, declarations, columns)
-
-
 def read(text: str) -> tuple[tuple[Declaration, ...], tuple[str, ...] | None, Expression | None]:
     """The declarations, the column names and the closing expression."""
     if len(text) > MAX_CHARACTERS:
         raise KdslError(f"the kernel has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     _source.set(text)
     try:
         parsed: Any = _lark().parse(text + "\n")
@@ -160,6 +150,9 @@ class Builder(Transformer[Token, Any]):
                 raise _span(name).error(f"the column `{name}` is named twice")
         return Columns(tuple(seen), _span(names[0]))
 
+    def string(self, token: Token) -> String:
+        return String(str(self.column(token)), span=_span(token))
+
     def column(self, token: Token) -> Token:
         if token.type == "NAME":
             return token
@@ -169,10 +162,13 @@ class Builder(Transformer[Token, Any]):
         try:
             return token.update(value=json.loads(f'"{escaped}"', strict=False))
         except ValueError:
-            raise _span(token).error("unknown escape in a name; write a backslash as `\\\\`") from None
+            raise _span(token).error("unknown escape; write a backslash as `\\\\`") from None
 
-    def param(self, name: Token, value: float, low: float | None, high: float | None) -> Param:
+    def param(self, name: Token, value: Any, low: float | None, high: float | None) -> Param:
         return Param(str(name), value, None if low is None or high is None else (low, high), _span(name))
+
+    def numbers(self, *values: float) -> tuple[float, ...]:
+        return values
 
     def let(self, name: Token, value: Expression) -> Let:
         return Let(str(name), value, _span(name))

@@ -6,7 +6,6 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from kdsl.language.parser import read
-from kdsl.language.printer import declaration_text
 from kdsl.language.syntax import Declaration
 
 HELPERS = "Helpers"
@@ -39,6 +38,6 @@ def catalogue() -> list[Entry]:
         for comment, name in re.findall(r"((?:^# .*\n)+)def (\w+)", section, re.MULTILINE):
             if group != HELPERS:
                 parts = re.split("Ranges:|Source:", " ".join(line[2:] for line in comment.splitlines()))
-                signature, formula = declaration_text(definitions[name]).removeprefix("def ").split(" = ", 1)
+                signature, formula = str(definitions[name]).removeprefix("def ").split(" = ", 1)
                 entries.append(Entry(name, group, signature, formula, *(part.strip() for part in parts)))
     return entries

@@ -43,6 +43,7 @@ PRIMITIVES = {
         Primitive("ge", 2, lambda m, a, b: m.less_equal(b, a), ">="),
         Primitive("eq", 2, lambda m, a, b: m.equal(a, b), "==", commutative=True),
         Primitive("ne", 2, lambda m, a, b: m.not_equal(a, b), "!=", commutative=True),
+        Primitive("missing", 1, lambda m, a: m.not_equal(a, a)),
         Primitive("exp", 1, lambda m, a: m.exp(a), keeps="psd", monotone=True),
         Primitive("log", 1, lambda m, a: m.log(a), domain=(0, inf), monotone=True),
         Primitive("log1p", 1, lambda m, a: m.log1p(a), keeps="cnd", domain=(-1, inf), monotone=True),

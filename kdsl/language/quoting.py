@@ -1,7 +1,7 @@
 """Terms back to syntax, for messages and for printing what analysis has derived."""
 
 from kdsl.language.primitives import PRIMITIVES
-from kdsl.language.syntax import Expression, Name, Number, call, index, operation, vector
+from kdsl.language.syntax import Expression, Name, Number, String, call, index, operation, vector
 from kdsl.language.terms import Term, const, postorder
 
 QUOTED_NODES = 60
@@ -33,8 +33,14 @@ def _syntax(term: Term, done: dict[Term, Expression]) -> Expression:
     match term.op:
         case "const":
             return vector(term.value) if term.is_vector else Number(term.value)
-        case "x" | "z" | "param":
+        case "x" | "z" | "param" | "weights":
             return Name(term.value or term.op)
+        case "place":
+            return call("codes", *args)
+        case "level":
+            return String(term.value)
+        case "fitted":
+            return call(term.value.name, *args)
         case "concat":
             return vector(args)
         case "pick":

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kdsl.language.errors import Span
+from kdsl.language.notation import ATOM, UNARY, Text, is_plain, number_text, operation_text, quoted
 
 CHAINING = frozenset("+-*/")
 
@@ -16,6 +16,9 @@ class Slice(NamedTuple):
     start: int | None
     stop: int | None
     step: int | None = None
+
+    def __str__(self) -> str:
+        return ":".join("" if part is None else str(part) for part in self[: 2 if self.step is None else 3])
 
 
 Selector = int | str | Slice
@@ -55,9 +58,13 @@ class Expression:
         return True
 
     def __str__(self) -> str:
-        from kdsl.language.printer import expression_text
+        done: list[Text] = []
+        for node in reversed(list(self.walk())):
+            done.append(node.written([done.pop() for _ in node.args]))
+        return done[0].text
 
-        return expression_text(self)
+    def written(self, args: list[Text]) -> Text:
+        raise NotImplementedError
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -92,6 +99,23 @@ class Number(Expression):
     def label(self) -> float:
         return self.value
 
+    def written(self, args: list[Text]) -> Text:
+        return Text(number_text(self.value + 0.0), UNARY if self.value < 0 else ATOM)
+
+
+@dataclass(frozen=True, eq=False)
+class String(Expression):
+    """A level, or the argument of `date`."""
+
+    text: str
+
+    @property
+    def label(self) -> str:
+        return quoted(self.text)
+
+    def written(self, args: list[Text]) -> Text:
+        return Text(self.label)
+
 
 @dataclass(frozen=True, eq=False)
 class Name(Expression):
@@ -100,6 +124,9 @@ class Name(Expression):
     @property
     def label(self) -> str:
         return self.name
+
+    def written(self, args: list[Text]) -> Text:
+        return Text(self.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +140,10 @@ class Call(Expression):
     def label(self) -> tuple[str, tuple[str, ...]]:
         return self.name, self.keywords
 
+    def written(self, args: list[Text]) -> Text:
+        prefixes = [""] * (len(args) - len(self.keywords)) + [f"{keyword}=" for keyword in self.keywords]
+        return Text(f"{self.name}({', '.join(p + arg.text for p, arg in zip(prefixes, args, strict=True))})")
+
 
 @dataclass(frozen=True, eq=False)
 class Operation(Expression):
@@ -124,10 +155,16 @@ class Operation(Expression):
     def label(self) -> str:
         return self.symbol
 
+    def written(self, args: list[Text]) -> Text:
+        return operation_text(self.symbol, args)
+
 
 @dataclass(frozen=True, eq=False)
 class Vector(Expression):
     """Its arguments, scalars and vectors alike, end to end."""
+
+    def written(self, args: list[Text]) -> Text:
+        return Text(f"[{', '.join(arg.text for arg in args)}]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,13 +175,35 @@ class Index(Expression):
     def label(self) -> tuple[Selector, ...]:
         return self.selectors
 
+    def written(self, args: list[Text]) -> Text:
+        base = f"({args[0].text})" if isinstance(self.args[0], Number) else args[0].at(ATOM).text
+        if len(self.selectors) == 1 and is_plain(self.selectors[0]):
+            return Text(f"{base}.{self.selectors[0]}")
+        return Text(
+            f"{base}[{', '.join(quoted(s) if isinstance(s, str) else str(s) for s in self.selectors)}]"
+        )
+
 
 @dataclass(frozen=True)
 class Param:
+    """A number or a vector. Fitted weights name the column of each element, and are 0 for all others."""
+
     name: str
-    value: float
+    value: float | tuple[float, ...]
     bounds: tuple[float, float] | None = None
     span: Span | None = field(default=None, compare=False, repr=False)
+    columns: tuple[str | int, ...] = ()
+
+    @property
+    def elements(self) -> dict[str, float]:
+        """Each number under the name that it has in a term: `gamma`, or `w[0]`."""
+        if isinstance(self.value, tuple):
+            return {f"{self.name}[{at}]": value for at, value in enumerate(self.value)}
+        return {self.name: self.value}
+
+    def __str__(self) -> str:
+        value = vector(self.value) if isinstance(self.value, tuple) else number_text(self.value)
+        return f"param {self.name} = {value}" + (f" in {vector(self.bounds)}" if self.bounds else "")
 
 
 @dataclass(frozen=True)
@@ -152,6 +211,9 @@ class Let:
     name: str
     value: Expression
     span: Span | None = field(default=None, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return f"let {self.name} = {self.value}"
 
 
 @dataclass(frozen=True)
@@ -161,50 +223,12 @@ class Def:
     body: Expression
     span: Span | None = field(default=None, compare=False, repr=False)
 
+    def __str__(self) -> str:
+        parameters = (name if default is None else f"{name}={default}" for name, default in self.parameters)
+        return f"def {self.name}({', '.join(parameters)}) = {self.body}"
+
 
 Declaration = Param | Let | Def
-
-
-@dataclass(frozen=True)
-class Program:
-    body: Expression
-    declarations: tuple[Declaration, ...] = ()
-    columns: tuple[str, ...] | None = None
-
-    def __str__(self) -> str:
-        from kdsl.language.printer import program_text
-
-        return program_text(self)
-
-    def __repr__(self) -> str:
-        return f"kdsl.parse({str(self)!r})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from kdsl.language.parser import read_program
-
-        return read_program, (str(self),)
-
-    @property
-    def params(self) -> dict[str, Param]:
-        return {item.name: item for item in self.declarations if isinstance(item, Param)}
-
-    @cached_property
-    def size(self) -> int:
-        """The number of nodes, those of `let` and `def` lines included."""
-        lets = sum(item.value.size for item in self.declarations if isinstance(item, Let))
-        return (
-            self.body.size + lets + sum(item.body.size for item in self.declarations if isinstance(item, Def))
-        )
-
-    def with_values(self, values: dict[str, float]) -> Program:
-        """The program with other values for some of its `param`s."""
-        declarations = tuple(
-            replace(item, value=values[item.name])
-            if isinstance(item, Param) and item.name in values
-            else item
-            for item in self.declarations
-        )
-        return replace(self, declarations=declarations)
 
 
 def _node(value: Expression | float) -> Expression:

@@ -6,6 +6,8 @@ Equal terms are one object, so a term is a graph that shares its parts. Besides 
     x, z     the two rows                          concat  its arguments end to end
     pick     one column, by position or name       select  several columns, by a tuple of selectors
     interp   a value, its knots and their images   width   the length of a vector
+    level    a level's spelling                    weights the name of weights that are still open
+    fitted   a fitted map, with its `Scales`       place   the position of a cell among levels, or below 0
 """
 
 from __future__ import annotations
@@ -57,10 +59,10 @@ class Term:
             any_vector, content = any_vector or arg.is_vector, content + arg.digest
         self.rows, self.nesting = NEITHER if op == "width" else rows, nesting
         self.digest = blake2b(f"{op}{value!a}".encode() + content, digest_size=16).digest()
-        if op in PRIMITIVES or op == "interp":
-            self.is_vector = args[0].is_vector if op == "interp" else any_vector
+        if op in PRIMITIVES or op in ("interp", "fitted"):
+            self.is_vector = any_vector if op in PRIMITIVES else args[0].is_vector
         else:
-            self.is_vector = op in ("x", "z", "concat", "select") or (
+            self.is_vector = op in ("x", "z", "concat", "select", "weights") or (
                 op == "const" and isinstance(value, tuple)
             )
         with _interning:
@@ -70,9 +72,7 @@ class Term:
         return Term, (self.op, self.args, self.value)
 
     def __repr__(self) -> str:
-        from kdsl.language.quoting import quote
-
-        return quote(self)
+        return f"<{self.op} {self.digest[:4].hex()}>"
 
 
 X, Z = Term("x"), Term("z")

@@ -1,16 +1,18 @@
 """Scores on rows that a model has not seen, and what they show beside another model's."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from kdsl.io.dataset import Data
 from kdsl.language.errors import KdslError
+from kdsl.model.metrics import Judged, Metric
+from kdsl.model.model import Model
 from kdsl.search.estimators import EvolvedKernelModel
-from kdsl.search.metrics import METRICS, Judged, Metric
 from kdsl.svm.folds import make_folds
+from kdsl.table.table import Table
 
 HELD_OUT_FOLDS = 5
 MOST_HELD_OUT = 10_000
@@ -67,11 +69,11 @@ def splits_of(data: Data, count: int | None, seed: int) -> list[Split]:
 
 
 def fitted(model: EvolvedKernelModel, data: Data) -> EvolvedKernelModel:
-    return model.fit(data.X, data.y, groups=data.groups, schema=data.schema)
+    return model.fit(data.table, data.y, data.weights, groups=data.groups, schema=data.schema)
 
 
 def judged_on(model: EvolvedKernelModel, splits: Sequence[Split]) -> list[Judged]:
-    return [fitted(clone(model), train).judged(test.X, test.y) for train, test in splits]
+    return [fitted(clone(model), train).model_.judged(test.table, test.y) for train, test in splits]
 
 
 def mean_score(metric: Metric, folds: Sequence[Judged]) -> float:
@@ -116,24 +118,20 @@ def _gain(metric: Metric, ours: Sequence[Judged], theirs: Sequence[Judged]) -> t
     return gains[0], float(np.std(resampled))
 
 
-def importances(model: EvolvedKernelModel, data: Data) -> dict[str, float]:
+def importances(model: Model, data: Data) -> dict[str, float]:
     """Each column's share: by the method's account, or else by how far shuffling it moves the output."""
-    names: Any = model.encoder_.names
-    shares, rng = np.array(model.outcome_.importances), np.random.default_rng(0)
-    if not names or model.encoder_.sparse or (not len(shares) and len(names) > SHUFFLED_COLUMNS):
+    names, shares = model.intake.layout.names, np.array(model.outcome_.importances)
+    if not names or (not len(shares) and len(names) > SHUFFLED_COLUMNS):
         return {}
     if not len(shares):
-        rows = model.encoder_.transform(rows_of(data, rng.permutation(data.X.shape[0])[:SHUFFLED_ROWS]).X)
-        output = (
-            model.predictor_.predict
-            if METRICS[model.metric_].is_regression
-            else model.predictor_.pair_decisions
+        rows = model.intake.table(
+            data.table[np.random.default_rng(0).permutation(len(data.table))[:SHUFFLED_ROWS]]
         )
-        before, shares = output(rows), np.zeros(len(names))
+        before, shares = model.pair_decisions(rows), np.zeros(len(names))
         for at in range(len(names)):
-            shuffled = rows.copy()
-            shuffled[:, at] = np.roll(rows[:, at], 1)
-            shares[at] = np.abs(output(shuffled) - before).mean()
+            shuffled = rows.values.copy()
+            shuffled[:, at] = np.roll(shuffled[:, at], 1)
+            shares[at] = np.abs(model.pair_decisions(Table(shuffled, rows.layout)) - before).mean()
     return {
         names[at]: float(shares[at] / shares.sum())
         for at in np.argsort(-shares, kind="stable")

@@ -1,4 +1,4 @@
-"""Methods that evolve nothing: the tuned RBF that results are compared with, and a kernel taken as given."""
+"""The tuned RBF that results are compared with."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ import numpy as np
 from kdsl.compiler.workspace import Workspace
 from kdsl.language.errors import KdslError
 from kdsl.language.expansion import expand
-from kdsl.language.programs import without_names
-from kdsl.language.syntax import Program, call, rounded
-from kdsl.language.terms import postorder
+from kdsl.language.program import Program
+from kdsl.language.syntax import call, rounded
 from kdsl.search.ledger import Score
 from kdsl.search.loop import Search
 from kdsl.search.outcome import EPSILON, FrontEntry, Outcome
@@ -32,11 +31,11 @@ class TunedRBF:
     def run(self, search: Search, problem: Problem) -> Iterator[Outcome]:
         if min(self.rows, self.refining_rows) < 4:
             raise KdslError("`rows` and `refining_rows` are at least 4")
-        scaling = Scaling.fit(problem)
+        scaling = Scaling(problem.table)
         gammas, Cs = 2.0 ** np.arange(-8, 6), 4.0 ** np.arange(-1, 6)
         for count in sorted({min(len(problem), count) for count in (self.rows, self.refining_rows)}):
             sample = problem.sample(count, search.rng)
-            rows = scaling.apply(sample.X)
+            rows = scaling.apply(sample.table.values)
             squares = float((rows.multiply(rows) if hasattr(rows, "multiply") else rows**2).sum() / count)
             fitness = BestC(f"rbf {count}", Workspace(rows), sample, sample.folds(self.folds, search.rng), Cs)
             programs = [Program(call("rbf", rounded(gamma / (squares or 1)))) for gamma in gammas]
@@ -67,22 +66,3 @@ class BestC:
             gram, problem.y, self.folds, self.Cs, epsilon=epsilon, weights=problem.costs, max_iter=cap
         )
         return min(map(Score, map(problem.loss, fits.predictions, fits.decisions), self.Cs.tolist()))
-
-
-@dataclass(frozen=True)
-class Fixed:
-    """The one `start` kernel, on raw or standardised columns. `C` and `epsilon` are in the target's units."""
-
-    C: float = 1.0
-    epsilon: float = 0.1
-    scale: bool = False
-
-    def run(self, search: Search, problem: Problem) -> Iterator[Outcome]:
-        if len(problem.start) != 1:
-            raise KdslError("the method `fixed` takes one kernel, as `start`")
-        program = problem.start[0]
-        if self.scale:
-            picks = any(term.op in ("pick", "select") for term in postorder([expand(program)]))
-            scaling = Scaling.in_place(problem) if picks else Scaling.fit(problem)
-            program = scaling.wrap(without_names(program, *scaling.columns))
-        yield Outcome(program, self.C / problem.deviation, self.epsilon / problem.deviation)

@@ -6,30 +6,31 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from kdsl.compiler.kernel import compile
 from kdsl.compiler.threads import limited_to
-from kdsl.io.encoding import MAX_UNCUT
 from kdsl.io.files import PathLike
-from kdsl.io.records import write_record
 from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError
-from kdsl.language.programs import as_program, for_columns, without_names
-from kdsl.language.syntax import Program
+from kdsl.language.program import Program
+from kdsl.language.programs import as_program
+from kdsl.model.findings import Findings
+from kdsl.model.intake import MAX_UNCUT
+from kdsl.model.metrics import metric_named, rarer_class
+from kdsl.model.model import Model
 from kdsl.search.evolver import Evolver
-from kdsl.search.metrics import METRICS, Judged, metric_named, rarer_class
-from kdsl.search.outcome import Member, Outcome
-from kdsl.search.predictor import QUICK_ROWS, Predictor
+from kdsl.search.outcome import Outcome
 from kdsl.search.problem import Problem
-from kdsl.svm.machine import as_kdsl_error, checked_targets, checked_weights
+from kdsl.svm.models import QUICK_ROWS, Examples, train_model
+from kdsl.table.fitting import fitted
+from kdsl.table.reading import as_table
+from kdsl.table.table import Table
+from kdsl.table.upgrade import completed, for_table
 
 
 @dataclass(repr=False, eq=False)
 class EvolvedKernelModel(Evolver):
-    """After `fit`: `kernel_`, for the raw numeric columns, with `C_`; `front_`; `n_evaluations_`.
+    """After `fit`: `model_`, with its `kernel_` for the table as given, and `C_`; `front_`.
 
     `settings` changes the method's own, and `start` adds kernels to begin from. A `checkpoint` file is
     written each second, and taken up again if `resume` is on. `callback` is given the search as it goes.
@@ -60,144 +61,112 @@ class EvolvedKernelModel(Evolver):
 
         After Ctrl-C the interrupt goes on, and leaves the best kernel so far fitted on at most 2,000 rows.
         """
-        self.__dict__.pop("predictor_", None)
-        self.schema_, names = schema, schema and schema.feature_names
-        problem, targets = self._labelled(self._encode(X, names), y, sample_weight, groups)
-        outcome = None
+        self.__dict__.pop("model_", None)
+        self.schema_, table = schema, self._training_table(X, schema and schema.feature_names)
+        examples = self._examples(table, y, sample_weight, groups)
+        problem, outcome = self._problem(examples, table), None
         try:
             with closing(self._outcomes(problem)) as outcomes:
                 for found in outcomes:
                     outcome = found
-            self._adopt(self._polished(outcome), problem, targets)
+            self._adopt(self._polished(outcome), examples, table)
         except KeyboardInterrupt:
             if outcome:
-                rows = np.sort(problem.sample_rows(QUICK_ROWS, np.random.default_rng(0)))
-                self._adopt(outcome, problem.subset(rows), targets[rows])
+                self._adopt(outcome, examples.sample(QUICK_ROWS), table)
             raise
         return self
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains on other rows, such as all of them, with the kernel and the encoding that `fit` found."""
-        problem, targets = self._labelled(self._encoded(X), y, sample_weight, None, self._deviation)
-        self._adopt(self.outcome_, problem, targets)
+        """Trains on other rows, such as all of them, with the kernel that `fit` found and any new levels."""
+        table = as_table(X, self._model.intake.layout)
+        self._intake = self._intake._replace(layout=self._intake.layout._replace(fields=table.layout.fields))
+        self._adopt(self.outcome_, self._examples(table, y, sample_weight, None), table)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        X = self._encoded(X)
         with limited_to(self.n_jobs):
-            return self.predictor_.predict(X)
+            return self._model.predict(X)
 
     def save(self, path: PathLike) -> None:
         """Writes a file without pickle, which `kdsl.load_model` and `kdsl predict` read."""
-        from kdsl.search.model_file import model_record
-
-        check_is_fitted(self)
-        write_record(path, "model", model_record(self))
-
-    def judged(self, X: Any, y: Any, predictions: np.ndarray | None = None) -> Judged:
-        """The targets beside the predictions, as metrics take them. A class that training lacked is wrong."""
-        said, y, ones = (
-            self.predict(X) if predictions is None else predictions,
-            np.asarray(y),
-            np.ones(len(y)),
-        )
-        if self.is_regression:
-            return Judged(y.astype(np.float64), said, said[:, None], ones)
-        codes = {label: code for code, label in enumerate(self.classes_.tolist())}
-        y, said = (np.array([codes.get(label, len(codes)) for label in side.tolist()]) for side in (y, said))
-        decisions = (
-            self.predictor_.pair_decisions(self._encoded(X)) if self.metric_ == "auc" else said[:, None]
-        )
-        return Judged(y, said, decisions, ones, self.classes_, self._rarer)
+        self._model.save(path)
 
     def remarks(self) -> list[str]:
-        """What the model does beyond one exact SVM with `kernel_` and `C_` on complete numeric columns."""
-        weighted = [f"Classes are weighted: {self._class_weight()}."] if self._class_weight() else []
-        weighted += ["Rows are weighted."] * self._weighs_rows
-        return self.encoder_.remarks() + weighted + self.predictor_.remarks()
+        """What the model does beyond one exact SVM with `kernel_` and `C_`."""
+        return self._model.remarks()
 
-    def _encoded(self, X: Any) -> Any:
+    @property
+    def _model(self) -> Model:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return self.encoder_.transform(X)
+        return self.model_
 
-    def _start_programs(self) -> tuple[Program, ...]:
-        sources = self.start if isinstance(self.start, list | tuple) else [self.start] if self.start else []
-        programs = tuple(map(as_program, sources))
-        names: Any = self.encoder_.names
-        if programs and self.encoder_.kept is not None:
-            raise KdslError(f"a given kernel takes at most {MAX_UNCUT:,} columns; number them more closely")
-        if not names:
-            names = self.schema_ and self.schema_.feature_names
-            return (
-                tuple(without_names(p, self.encoder_.width, names) for p in programs) if names else programs
-            )
-        by_position = bool(self.schema_ and not self.schema_.has_header)
-        return tuple(for_columns(program, names, by_position) for program in programs)
+    def _examples(self, table: Table, y: Any, weights: Any, groups: Any) -> Examples:
+        self.metric_ = metric_named(self.metric, self.is_regression).name
+        class_weight = getattr(self, "class_weight", None)
+        return Examples.of(self._intake.table(table), y, weights, groups, self.metric_, class_weight)
 
-    def _class_weight(self) -> Any:
-        balanced = "balanced" if METRICS[self.metric_].balances_classes else None
-        return getattr(self, "class_weight", None) or balanced
-
-    def _labelled(
-        self, X: Any, y: Any, weights: Any, groups: Any, deviation: float = 0
-    ) -> tuple[Problem, np.ndarray]:
-        """The problem, and its rows' targets as the user gave them."""
-        self.metric_, count = metric_named(self.metric, self.is_regression).name, X.shape[0]
-        with as_kdsl_error():
-            y, weights = checked_targets(y, count), checked_weights(weights, count)
-            if groups is not None:
-                groups = np.unique(checked_targets(groups, count).astype(str), return_inverse=True)[1]
-            if self.is_regression:
-                y, costs = np.asarray_chkfinite(y, np.float64), weights
-            else:
-                if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
-                    raise KdslError("the labels mix text with numbers or missing values")
-                check_classification_targets(y)
-                costs = weights * compute_sample_weight(self._class_weight(), y)
-        kept, self._weighs_rows = np.flatnonzero(costs > 0), bool((weights != 1).any())
-        if len(kept) < count:
-            X, y, weights, costs, groups = (
-                part if part is None else part[kept] for part in (X, y, weights, costs, groups)
-            )
+    def _problem(self, examples: Examples, given: Table) -> Problem:
+        table, y, weights, costs, groups, metric, _ = examples
         if groups is not None and len(np.unique(groups)) < 2:
             raise KdslError("all rows are in one group, so none can be held out")
         if self.is_regression:
             if len(y) < 2:
                 raise KdslError("a search needs at least two rows, but got 1 sample")
-            self._deviation = deviation or spread(y) or 1.0
-            codes, n_classes, self._rarer = (y - y.mean()) / self._deviation, 0, 1
+            self._deviation = spread(y) or 1.0
+            codes, n_classes, rarer = (y - y.mean()) / self._deviation, 0, 1
         else:
             classes, codes = np.unique(y, return_inverse=True)
-            self._deviation, n_classes = 1.0, len(classes)
-            self._rarer = rarer_class(codes)
+            self._deviation, n_classes, rarer = 1.0, len(classes), rarer_class(codes)
             if n_classes < 2:
                 raise KdslError("a classifier needs rows of two classes, but got one class")
-        more = {
-            "groups": groups,
-            "metric": self.metric_,
-            "start": self._start_programs(),
-            "deviation": self._deviation,
-            "positive": self._rarer,
+        table, start = self._starts(table, given.layout.names)
+        return Problem(table, codes, n_classes, weights, costs, groups, metric, start, positive=rarer)
+
+    def _starts(self, table: Table, names: Any) -> tuple[Table, tuple[Program, ...]]:
+        """A table without names takes those that a start kernel declares."""
+        sources = self.start if isinstance(self.start, list | tuple) else [self.start] if self.start else []
+        programs = tuple(map(as_program, sources))
+        if programs and self._intake.kept is not None:
+            raise KdslError(f"a given kernel takes at most {MAX_UNCUT:,} columns; number them more closely")
+        declared = [p.inputs.names for p in programs if p.inputs and p.inputs.width == table.layout.width]
+        if not names and (names := next(filter(None, declared), None)):
+            table = Table(table.values, table.layout._replace(names=names))
+        named = Table(table.values, table.layout._replace(names=names)) if table.is_sparse else table
+        by_position = not self.schema_.has_header if self.schema_ else not self._intake.layout.names
+        return table, tuple(for_table(program, named, by_position) for program in programs)
+
+    def _adopt(self, outcome: Outcome, examples: Examples, given: Table) -> None:
+        def final(program: Program) -> Program:
+            """The search may have seen only a sample, and so not every level or gap."""
+            return fitted(
+                completed(program, given) if self._intake.kept is None else program, examples.table, "numbers"
+            )
+
+        programs = [member.kernel for member in outcome.members] or [outcome.program]
+        C, epsilon = outcome.C, outcome.epsilon
+        if self.is_regression and epsilon is not None:
+            C, epsilon = (float(f"{value * self._deviation:.6g}") for value in (C, epsilon))
+        findings = Findings(
+            self.method, self.seed_, self.n_evaluations_, self.n_discarded_,
+            outcome.front, outcome.sentences, outcome.importances, outcome.loss_name,
+        )  # fmt: skip
+        more: dict[str, Any] = {
+            "best": programs.index(outcome.program),
+            "schema_": self.schema_,
+            "outcome_": findings,
         }
-        return self._problem(X, codes, n_classes, weights, costs, **more), y
-
-    def _adopt(self, outcome: Outcome, problem: Problem, targets: np.ndarray) -> None:
+        if outcome.members:
+            more["confidences"] = np.array([member.confidences for member in outcome.members])
         with limited_to(self.n_jobs):
-            self._publish(Predictor.fit(outcome, problem, targets), outcome, len(problem))
-
-    def _publish(self, predictor: Predictor, outcome: Outcome, n_rows: int) -> None:
-        self.outcome_, self.n_rows_, machine = outcome, n_rows, predictor.machine
-        self.kernel_, self.C_, self.front_ = machine.kernel_, machine.C, list(outcome.front)
-        if self.is_regression:
-            self.epsilon_ = getattr(machine, "epsilon", None)
-        else:
-            self.classes_ = machine.classes_
-        self.members_ = [Member(compile(item.kernel), item.confidences) for item in outcome.members]
-        self.predictor_ = predictor
+            model = train_model([*map(final, programs)], self._intake, examples, C, epsilon, **more)
+        self.outcome_, self.n_rows_ = outcome, model.training.rows
+        for name in ("kernel_", "C_", "front_", "members_", "epsilon_" if self.is_regression else "classes_"):
+            setattr(self, name, getattr(model, name))
+        self.model_ = model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "predictor_")
+        return hasattr(self, "model_")
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -209,9 +178,8 @@ class EvolvedKernelClassifier(ClassifierMixin, EvolvedKernelModel):
     class_weight: Any = None
 
     def decision_function(self, X: Any) -> np.ndarray:
-        X = self._encoded(X)
         with limited_to(self.n_jobs):
-            return self.predictor_.decision_function(X)
+            return self._model.decision_function(X)
 
 
 class EvolvedKernelRegressor(RegressorMixin, EvolvedKernelModel):

@@ -1,6 +1,7 @@
 """What every estimator that searches has in common: its options, and running a method under them."""
 
 import sys
+import warnings
 from collections.abc import Generator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -17,17 +18,21 @@ from threadpoolctl import ThreadpoolController
 from kdsl.analysis.check import vet
 from kdsl.compiler.kernel import compile
 from kdsl.compiler.threads import limited_to
-from kdsl.io.encoding import Encoder
 from kdsl.io.files import ensure_writable
-from kdsl.language.errors import KdslError
+from kdsl.io.roles import has_id_name
+from kdsl.language.errors import KdslError, KdslWarning
+from kdsl.model.intake import Intake
 from kdsl.search.cluster import cluster_at
 from kdsl.search.ledger import Ledger
 from kdsl.search.loop import Search, on_threads
-from kdsl.search.methods import TAKING_START, configured
+from kdsl.search.methods import configured
 from kdsl.search.outcome import Outcome
 from kdsl.search.papers.genetic import Genetic
 from kdsl.search.problem import Problem
 from kdsl.svm.machine import as_kdsl_error
+from kdsl.table.reading import as_table
+from kdsl.table.spelling import shown
+from kdsl.table.table import Table
 
 
 @cache
@@ -48,23 +53,21 @@ class Evolver(BaseEstimator):
     callback: Any = None
     verbose: bool = False
 
-    def _encode(self, X: Any, names: Any = None) -> Any:
-        self.encoder_ = Encoder.fit(X, names)
-        self._describe_input()
-        return self.encoder_.transform(X)
-
-    def _describe_input(self) -> None:
-        self.n_features_in_ = self.encoder_.width
+    def _training_table(self, X: Any, names: Any = None) -> Table:
+        """Also settles how later rows are taken."""
+        table = as_table(X)
+        for name in filter(has_id_name, table.layout.names or ()) if not (names or X is table) else ():
+            warnings.warn(f"column {shown(name)} is a feature; drop it if it is an id", KdslWarning, 3)
+        if names is not None:
+            if len(names) != table.layout.width:
+                raise KdslError(f"there are {len(names)} names for {table.layout.width} columns")
+            table = Table(table.values, table.layout._replace(names=names))
+        self._intake = Intake.of(table)
+        self.n_features_in_ = table.layout.width
         self.__dict__.pop("feature_names_in_", None)
-        if self.encoder_.names and self.encoder_.kept is None:
-            self.feature_names_in_ = np.array(self.encoder_.names, object)
-
-    def _problem(
-        self, X: Any, y: np.ndarray, n_classes: int, weights: np.ndarray, costs: np.ndarray, **more: Any
-    ) -> Problem:
-        return Problem(
-            X, y, n_classes, weights, costs, names=self.encoder_.names, levels=self.encoder_.levels, **more
-        )
+        if self._intake.layout.names:
+            self.feature_names_in_ = np.array(self._intake.layout.names, object)
+        return table
 
     def _outcomes(self, problem: Problem) -> Generator[Outcome, None, None]:
         """Runs the search, and keeps its counts as attributes however it ends."""
@@ -75,12 +78,14 @@ class Evolver(BaseEstimator):
         if not 0 <= self.seed_ < 2**63:
             raise KdslError(f"the seed is a whole number from 0 to 2^63 - 1, not {self.seed_}")
         identity = {"seed": str(self.seed_), "settings": repr(method), "metric": problem.metric}
-        identity |= {"data": problem.fingerprint(), "start kernels": "\n".join(map(str, problem.start))}
+        identity |= {"data": problem.fingerprint(), "gaps": problem.gaps_fingerprint()}
+        identity["start kernels"] = "\n".join(map(str, problem.start))
         ledger = Ledger(identity, self.checkpoint and Path(self.checkpoint))
         if ledger.path:
             ensure_writable(ledger.path)
         if self.resume:
-            ledger.restore()
+            kinds = {field.kind for field in problem.table.layout.fields.values()}
+            ledger.restore(retyped=bool(kinds - {"levels"}) or len(problem.table.gappy_columns()) > 0)
         cluster = cluster_at(self.scheduler) if self.scheduler else nullcontext(on_threads)
         # One BLAS thread for each candidate: that is faster, and its rounding is the same for any `n_jobs`.
         with cluster as evaluator, limited_to(self.n_jobs), _blas().limit(limits=1):
@@ -117,12 +122,12 @@ class Evolver(BaseEstimator):
                 raise KdslError(f"{name} must be a whole number from 1 (n_jobs may be -1), not {value!r}")
         if self.max_time is not None and not (isinstance(self.max_time, Real) and self.max_time > 0):
             raise KdslError(f"max_time is a number of seconds above 0, not {self.max_time!r}")
-        if problem.start and self.method not in TAKING_START:
+        if problem.start and self.method != "auto":
             raise KdslError(
                 f"the method `{self.method}` breeds only its paper's trees; start kernels need `auto`"
             )
         for program in problem.start:
-            vet(program, problem.X)
+            vet(program, problem.table)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -157,11 +162,10 @@ class KernelSearch(Evolver):
             raise KdslError(
                 "`KernelSearch` takes a function of a Gram matrix, and the method `gp` or `ktree`"
             )
-        X = self._encode(X)
-        ones = np.ones(X.shape[0])
-        outcome = self._polished(
-            [None, *self._outcomes(self._problem(X, ones, 0, ones, ones, measure=self.fitness))][-1]
-        )
+        table = self._training_table(X)
+        ones = np.ones(len(table))
+        problem = Problem(self._intake.table(table), ones, 0, ones, ones, measure=self.fitness)
+        outcome = self._polished([None, *self._outcomes(problem)][-1])
         self.kernel_, self.front_, self.fitness_ = (
             compile(outcome.program),
             list(outcome.front),

@@ -5,6 +5,7 @@ starts over, takes the scores from here without computing them, and thereby retr
 """
 
 import math
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,13 @@ import numpy as np
 
 from kdsl.io.files import naming
 from kdsl.io.records import get, get_array, get_list, read_record, require, write_record
-from kdsl.language.errors import KdslError
+from kdsl.language.errors import KdslError, KdslWarning
 
 KEY_BYTES = 16
+RETYPED = (
+    "the checkpoint's scores do not fit the columns as they are now read, with their dates, truth values "
+    "and gaps; its search starts over"
+)
 
 
 class Score(NamedTuple):
@@ -62,15 +67,21 @@ class Ledger:
         }
         write_record(self.path, "checkpoint", record)
 
-    def restore(self) -> None:
+    def restore(self, retyped: bool = False) -> None:
+        """`retyped` says that format 1 read some of the columns as other types, or left them out."""
         if self.path is None or not self.path.exists():
             return
         record = read_record(self.path, "checkpoint")
         with naming(self.path):
             stored = get(record, "identity", dict)
+            # Format 1 did not record the gaps, and wrote the start kernels in another way.
+            unknown = ("gaps", "start kernels") if record.format == 1 else ()
             for name, value in self.identity.items():
-                if stored.get(name) != value:
-                    was = "" if name == "data" else f" ({stored.get(name)!s:.200})"
+                if name == "data" and record.format == 1 and retyped and stored.get(name) != value:
+                    warnings.warn(RETYPED, KdslWarning, stacklevel=2)
+                    return
+                if stored.get(name) != value and name not in unknown:
+                    was = "" if name in ("data", "gaps") else f" ({stored.get(name)!s:.200})"
                     raise KdslError(
                         f"the checkpoint is from a search with other {name}{was}; it cannot be resumed"
                     )

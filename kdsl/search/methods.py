@@ -6,7 +6,7 @@ from typing import Any
 
 from kdsl.language.errors import KdslError, suggestion
 from kdsl.search.auto.method import Auto
-from kdsl.search.baselines import Fixed, TunedRBF
+from kdsl.search.baselines import TunedRBF
 from kdsl.search.outcome import Method
 from kdsl.search.papers.gp import GP
 from kdsl.search.papers.infoboost import InfoBoost
@@ -18,9 +18,7 @@ METHODS: dict[str, Any] = {
     "gp": GP,
     "infoboost": InfoBoost,
     "rbf": TunedRBF,
-    "fixed": Fixed,
 }
-TAKING_START = ("auto", "fixed")
 TRUTHS = {
     "true": True,
     "yes": True,

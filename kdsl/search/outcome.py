@@ -2,31 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
-from kdsl.language.syntax import Program
+from kdsl.language.program import Program
+from kdsl.model.findings import FrontEntry as FrontEntry
+from kdsl.model.findings import Member as Member
 from kdsl.search.loop import Search
 from kdsl.search.problem import Problem
 
 EPSILON = 0.05  # SVR's tube, in deviations of the target
 
 
-class FrontEntry(NamedTuple):
-    size: int
-    loss: float
-    kernel: Program
-
-
-class Member(NamedTuple):
-    """One voter of a boosted model, with its confidence in each class that it may predict."""
-
-    kernel: Any  # a program; compiled in an estimator's `members_`
-    confidences: tuple[float, ...]
-
-
 @dataclass(frozen=True)
 class Outcome:
-    """Programs apply to the problem's unscaled columns. `C` and `epsilon` suit its standardised targets."""
+    """Programs apply to the problem's table. `C` and `epsilon` suit its standardised targets."""
 
     program: Program
     C: float = 1.0

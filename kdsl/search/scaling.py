@@ -1,87 +1,72 @@
-"""Column scaling as kernel text, so that a result applies to the raw columns by itself."""
+"""Row maps, fitted to a search's rows."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy import sparse
 
-from kdsl.language.binding import Binder, Columns
+from kdsl.compiler.engine import MAPPED_VALUES
+from kdsl.compiler.sparse_engine import is_wide_sparse
+from kdsl.language.binding import Binder
 from kdsl.language.evaluation import evaluate
 from kdsl.language.expansion import expand
-from kdsl.language.syntax import Expression, Let, Name, Program, call, index, operation, rounded, vector
+from kdsl.language.program import Program
+from kdsl.language.syntax import Expression, Name, call, operation
 from kdsl.language.terms import X
-from kdsl.search.problem import Problem
+from kdsl.table.fitting import Known, fitted
+from kdsl.table.table import Table
+from kdsl.table.usage import columns_of
 
-SCALED = "u"
 
+class RowMap:
+    """An expression of `x`, as a function from a table's values to a matrix."""
 
-@dataclass(frozen=True)
-class Scaling:
-    """Numeric columns standardised and categories one-hot. Wide sparse rows stay as they are."""
-
-    row_map: Expression | None
-    columns: Columns
-
-    @classmethod
-    def fit(cls, problem: Problem) -> "Scaling":
-        columns = Columns(problem.X.shape[1], problem.names)
-        if issparse(problem.X):
-            return cls(None, columns)
-        numeric = [at for at, levels in enumerate(problem.levels) if not levels]
-        parts = [one_hot(problem, at) for at, levels in enumerate(problem.levels) if levels]
-        if numeric:
-            parts.insert(0, standardised(problem, numeric))
-        return cls(parts[0] if len(parts) == 1 else vector(parts), columns)
-
-    @classmethod
-    def in_place(cls, problem: Problem) -> "Scaling":
-        """For a kernel that picks columns: each keeps its position, and a category its code."""
-        if not any(problem.levels):
-            return cls.fit(problem)
-        parts = (
-            columns_of(problem, [at]) if levels else standardised(problem, [at])
-            for at, levels in enumerate(problem.levels)
+    def __init__(self, expression: Expression, table: Table, known: Known | None = None) -> None:
+        self.program = fitted(Program(call("sum", expression)), table, known=known)
+        binder, written = Binder(columns_of(table)), expand(self.program).args[0]
+        self.term, self.width, self.blocks = (
+            binder.bind(written),
+            binder.width(written),
+            binder.blocks(written),
         )
-        return cls(vector(parts), Columns(len(problem.levels), problem.names))
 
-    def apply(self, rows: Any) -> Any:
-        if self.row_map is None:
-            return rows
-        term = Binder(self.columns).bind(expand(Program(call("sum", self.row_map))).args[0])
-        return evaluate([term], {X: rows})[term]
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return evaluate([self.term], {X: values})[self.term]
+
+
+class Scaling:
+    """`standard(x)`, applied once for many kernels to read. Wide sparse rows stay as they are."""
+
+    def __init__(self, table: Table) -> None:
+        self.expression = call("standard", Name("x"))
+        self.row_map = None if table.is_sparse else RowMap(self.expression, table)
+
+    @cached_property
+    def numbers(self) -> list[int] | None:
+        """The columns that stay single numbers, if not all do."""
+        blocks = self.row_map.blocks if self.row_map else ()
+        return [at for at, block in enumerate(blocks) if block.size == 1 or block.marked] if blocks else None
+
+    def apply(self, values: Any) -> Any:
+        """Each column's first element keeps the column's position. Many levels make the result sparse."""
+        if not (row_map := self.row_map):
+            return values
+        starts = np.cumsum([0, *(block.size for block in row_map.blocks[:-1])])
+        order = np.append(starts, np.setdiff1d(np.arange(row_map.width), starts))
+        if row_map.width == len(row_map.blocks):
+            return row_map(values)
+        step = max(1, MAPPED_VALUES // row_map.width)
+        parts = [
+            sparse.csr_array(row_map(values[at : at + step])[:, order]) for at in range(0, len(values), step)
+        ]
+        rows = sparse.vstack(parts, "csr")
+        return rows if is_wide_sparse(rows) else rows.toarray()
 
     def wrap(self, program: Program) -> Program:
-        """The program for scaled rows, made into one for raw rows."""
-        if self.row_map is None:
+        """The program for scaled rows, made into one for the table."""
+        if not self.row_map:
             return program
-        taken = {item.name for item in program.declarations}
-        name = min({SCALED + "_" * count for count in range(len(taken) + 1)} - taken)
-        body = operation("on", program.body, Name(name))
-        declarations = (Let(name, self.row_map), *program.declarations)
-        return replace(program, body=body, declarations=declarations, columns=self.columns.names)
-
-
-def columns_of(problem: Problem, positions: list[int]) -> Expression:
-    """`x`, or some of its columns, by name if they have names."""
-    if len(positions) > 1 and positions == list(range(problem.X.shape[1])):
-        return Name("x")
-    return index(Name("x"), *(problem.names[at] if problem.names else at for at in positions))
-
-
-def standardised(problem: Problem, positions: list[int]) -> Expression:
-    """Deviations have three digits, and each mean as many places as its deviation."""
-    values = problem.X[:, positions]
-    reach = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)  # Keeps squares from overflowing.
-    means, spreads = (values / reach).mean(axis=0) * reach, (values / reach).std(axis=0) * reach
-    deviations = [
-        rounded(spread) if spread > 1e-14 * size else 1.0 for spread, size in zip(spreads, reach, strict=True)
-    ]
-    centres = [round(float(m), 2 - math.floor(math.log10(d))) for m, d in zip(means, deviations, strict=True)]
-    tables = (vector(centres), vector(deviations)) if len(positions) > 1 else (centres[0], deviations[0])
-    return operation("/", operation("-", columns_of(problem, positions), tables[0]), tables[1])
-
-
-def one_hot(problem: Problem, position: int) -> Expression:
-    return operation("==", columns_of(problem, [position]), vector(range(problem.levels[position])))
+        body = operation("on", program.body, self.expression)
+        return replace(program, body=body, tables=self.row_map.program.tables)

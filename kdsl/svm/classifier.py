@@ -11,19 +11,17 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.kernel import Kernel
-from kdsl.io.records import Record, get, get_array, get_choice, get_float, get_list, require
 from kdsl.language.errors import KdslError
-from kdsl.svm.calibration import Calibration, calibrate
+from kdsl.model.pairs import class_decisions, class_scores, vote
+from kdsl.svm.calibration import calibrate
 from kdsl.svm.folds import make_folds
 from kdsl.svm.machine import KernelMachine, as_kdsl_error, expansion_of
-from kdsl.svm.pairs import class_scores, vote, votes_with_confidence
 from kdsl.svm.problem import Problem
 from kdsl.svm.smo import TOLERANCE
 from kdsl.svm.training import Trained, train
 from kdsl.table.memory import require_memory
 
 CALIBRATION_FOLDS = 5
-LABEL_TYPES = (str, int, float, bool)
 
 
 class KernelSVC(ClassifierMixin, KernelMachine):
@@ -55,9 +53,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """As `SVC`'s: for two classes, positive for the second; for more, each class's votes."""
-        return self._decide(
-            X, lambda pairs: pairs[:, 0] if pairs.shape[1] == 1 else votes_with_confidence(pairs)
-        )
+        return self._decide(X, class_decisions)
 
     def pair_decisions(self, X: Any) -> np.ndarray:
         """A column for each pair of classes, (0, 1), (0, 2), ..., positive for the pair's second class."""
@@ -114,34 +110,6 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         if not ((weights >= 0) & (weights < np.inf)).all():
             raise KdslError("class_weight holds a weight that is negative or not finite")
         return weights
-
-    def to_record(self) -> Record:
-        record = super().to_record()
-        labels = [label.item() if isinstance(label, np.generic) else label for label in self.classes_]
-        if self.classes_.dtype.kind in "mM" or {*map(type, labels)} not in [{kind} for kind in LABEL_TYPES]:
-            raise KdslError("only labels that are all texts, all numbers or all booleans can be saved")
-        weighting = "none" if self.class_weight is None else "given"
-        record["weighting"] = "balanced" if self.class_weight == "balanced" else weighting
-        record["settings"]["probability"] = bool(self.calibration_)
-        calibration = self.calibration_ and self.calibration_._asdict()
-        return record | {"classes": labels, "class_weights": self.class_weight_, "calibration": calibration}
-
-    def _restore(self, record: Record) -> int:
-        labels = get(record, "classes", list)
-        require(len(labels) >= 2 and type(labels[0]) in LABEL_TYPES, "`classes` is not two or more labels")
-        n = len({*get_list(record, "classes", type(labels[0]))})
-        require(n == len(labels), "two classes have the same label")
-        self.classes_ = np.array(labels, object if isinstance(labels[0], str) else None)
-        self.class_weight_ = get_array(record, "class_weights", np.float64, (n,), low=0)
-        given = dict(zip(labels, self.class_weight_.tolist(), strict=True))
-        weightings = {"none": None, "balanced": "balanced", "given": given}
-        self.class_weight = weightings[get_choice(record, "weighting", tuple(weightings))]
-        self.calibration_ = None
-        if get(record["settings"], "probability", bool):
-            fields = get(record, "calibration", dict)
-            offsets = get_array(fields, "offsets", np.float64, (n,))
-            self.calibration_ = Calibration(get_float(fields, "slope", low=0), offsets)
-        return n * (n - 1) // 2
 
 
 def _encoded(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -32,3 +32,13 @@ def _deal_groups(classes: np.ndarray, groups: np.ndarray, k: int, rng: np.random
         held[fold] += counts[group]
         filled[fold] += sizes[group]
     return folds[groups]
+
+
+def sample_rows(total: int, codes: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` rows, shuffled, with any classes in their shares and each of them present."""
+    order = rng.permutation(total)
+    if codes is not None and count < total:
+        sizes, codes = np.bincount(codes), codes[order]
+        places = np.argsort(np.argsort(codes, kind="stable")) - (sizes.cumsum() - sizes)[codes]
+        order = order[np.sort(np.argsort(places / sizes[codes], kind="stable")[:count])]
+    return order[:count]

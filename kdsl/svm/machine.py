@@ -1,4 +1,4 @@
-"""What the estimators share: their input, their settings, the fitted expansion and its record."""
+"""What the estimators share: their input, their settings, and the fitted expansion."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,12 +13,14 @@ from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from kdsl.compiler.engine import Engine, Rows
-from kdsl.compiler.inputs import column_names, width_of
+from kdsl.compiler.engines import engine_for, tables_for
 from kdsl.compiler.kernel import Kernel, compile
-from kdsl.io.records import Record, get, get_array, get_choice, require
 from kdsl.language.errors import KdslError, KdslWarning
-from kdsl.svm.expansion import Expansion
+from kdsl.model.expansion import Expansion
+from kdsl.model.intake import later_table
 from kdsl.svm.training import Settings, Trained
+from kdsl.table.fitting import fitted, warn_of_absent_levels
+from kdsl.table.upgrade import with_codes_restored
 
 LARGEST_COST = 1e200
 _POSITIVE = "a positive number", lambda value: isinstance(value, Real) and 0 < float(value) < np.inf
@@ -50,15 +52,10 @@ class KernelMachine(BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, vetting: bool = False) -> Self:
         self._check_settings()
-        kernel = compile(self.kernel)
-        engine = kernel.bind(X)
-        rows = engine.prepare(X, np.float64)
-        if vetting:
-            from kdsl.analysis.check import vet
-
-            vet(kernel.program, rows.source)
+        program = compile(self.kernel).program
+        table = tables_for(program, X)[0]
         with as_kdsl_error():
-            y, weights = checked_targets(y, len(rows)), checked_weights(sample_weight, len(rows))
+            y, weights = checked_targets(y, len(table)), checked_weights(sample_weight, len(table))
             seed = self.random_state
             rng = np.random.default_rng(
                 seed if type(seed) is int else check_random_state(seed).randint(2**31)
@@ -66,7 +63,15 @@ class KernelMachine(BaseEstimator):
         if float(self.C) * float(weights.max()) > LARGEST_COST:
             raise KdslError(f"C times a weight is too large; keep it under {LARGEST_COST:g}")
         kept = np.flatnonzero(weights)
-        rows = rows[kept]
+        program = fitted(with_codes_restored(program, table), table if weights.all() else table[kept])
+        kernel, engine = Kernel(program), engine_for(program, table)
+        rows = engine.prepare(table, np.float64)[kept]
+        if vetting:
+            from kdsl.analysis.check import vet
+
+            vet(program, table)
+            warn_of_absent_levels(program, table)
+        self._layout = table.layout
         trained = self._learn(kernel, engine, rows, y[kept], weights[kept], rng)
         self._adopt(expansion_of(kernel, engine, rows, trained), kept[trained.support])
         self.n_iter_, self.converged_ = int(trained.steps.sum()), trained.converged
@@ -91,7 +96,7 @@ class KernelMachine(BaseEstimator):
 
     def _adopt(self, expansion: Expansion, support: np.ndarray) -> None:
         self.expansion_, self.support_, self.n_features_in_ = expansion, support, expansion.vectors.shape[1]
-        self.kernel_, self.support_vectors_ = compile(expansion.kernel), expansion.vectors
+        self.kernel_, self.support_vectors_ = Kernel(expansion.program), expansion.vectors
         self.intercept_, dual = expansion.intercepts, expansion.coefficients
         self.dual_coef_ = dual.data[None, :] if len(self.intercept_) == 1 else dual.T
         self.__dict__.pop("feature_names_in_", None)
@@ -101,11 +106,7 @@ class KernelMachine(BaseEstimator):
     def _decide(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        by_name = self.expansion_.names and column_names(X)
-        if not by_name and (width := width_of(X)) != self.n_features_in_:
-            name, expected = type(self).__name__, self.n_features_in_
-            raise KdslError(f"X has {width} features, but {name} is expecting {expected} features as input")
-        return self.expansion_.decide(self.expansion_.engine.prepare(X, np.float64), reduce)
+        return self.expansion_.outputs(later_table(X, self._layout), reduce)
 
     def set_params(self, **params: Any) -> Self:
         """`kernel__gamma` sets a `param` of the kernel, also of one given as text."""
@@ -113,51 +114,18 @@ class KernelMachine(BaseEstimator):
             params["kernel"] = compile(params.get("kernel", self.kernel))
         return super().set_params(**params)
 
-    def to_record(self) -> Record:
-        check_is_fitted(self)
-        settings = {name: getattr(self, name) for name in RULES if hasattr(self, name)}
-        if isinstance(self.random_state, Integral):
-            settings["random_state"] = self.random_state
-        return {
-            "estimator": type(self).__name__,
-            "settings": {name: np.asarray(value).item() for name, value in settings.items()},
-            "expansion": self.expansion_.to_record(),
-            "support": self.support_.astype(np.int64),
-            "steps": self.n_iter_,
-            "converged": self.converged_,
-        }
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        get_choice(record, "estimator", (cls.__name__,))
-        model, settings = cls(), get(record, "settings", dict)
-        known = {*RULES, "random_state"} & vars(model).keys()
-        require(settings.keys() <= known, "`settings` holds an unknown name")
-        model.set_params(**settings)
-        model._check_settings()
-        require(type(model.random_state) is int, "`random_state` is not a whole number")
-        expansion = Expansion.from_record(get(record, "expansion", dict), model._restore(record))
-        model._adopt(expansion, get_array(record, "support", np.int64, expansion.vectors.shape[:1], low=0))
-        model.kernel = str(expansion.kernel)
-        model.n_iter_, model.converged_ = get(record, "steps", int), get(record, "converged", bool)
-        return model
-
-    def _restore(self, record: Record) -> int:
-        """Take a subclass's own fields from a record, and say how many outputs the expansion has."""
-        return 1
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "expansion_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
 
 def expansion_of(kernel: Kernel, engine: Engine, rows: Rows, trained: Trained) -> Expansion:
     vectors = rows.source[rows.positions[trained.support]]
-    return Expansion(kernel, engine.columns.names, vectors, trained.coefficients, trained.intercepts)
+    return Expansion(kernel.program, engine.columns.names, vectors, trained.coefficients, trained.intercepts)
 
 
 @contextmanager
@@ -173,10 +141,16 @@ def checked_targets(y: Any, n: int) -> np.ndarray:
     if y is None:
         raise KdslError("a fit requires y to be passed, but the target y is None")
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
-        y = column_or_1d(y, warn=True)
+        given, y = y, column_or_1d(y, warn=True)
+        if y.dtype.kind in "Of" and _are_truths(np.asarray(given, object).ravel()):
+            y = y.astype(bool)  # as a nullable or object column of them comes
     if len(y) != n or not n:
         raise KdslError(f"X has {n} rows and y has {len(y)}; a fit needs as many of each, and at least one")
     return y
+
+
+def _are_truths(labels: np.ndarray) -> bool:
+    return all(isinstance(label, bool | np.bool_) for label in labels)
 
 
 def checked_weights(weights: Any, n: int) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from kdsl.compiler.jit import jit
 from kdsl.language.errors import KdslError
-from kdsl.svm.pairs import class_scores as class_scores
-from kdsl.svm.pairs import pair_index, vote
+from kdsl.model.pairs import class_scores as class_scores
+from kdsl.model.pairs import pair_index, vote
 from kdsl.svm.smo import TOLERANCE, Dual, intercept, optimise, submatrix
 
 NEVER_HELD_OUT = -1

@@ -12,10 +12,11 @@ from kdsl.analysis import canonical as module
 from kdsl.analysis.canonical import canonical
 from kdsl.analysis.symmetry import provably_symmetric
 from kdsl.language import terms
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.evaluation import reference_gram
 from kdsl.language.expansion import expand
 from kdsl.language.programs import parse
+from kdsl.language.tables import Columns
 
 
 def term(text):

@@ -11,12 +11,13 @@ from strategies import rows
 
 from kdsl.analysis.check import check, vet
 from kdsl.analysis.proofs import proved_psd
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.language.evaluation import reference_gram
 from kdsl.language.expansion import expand
 from kdsl.language.prelude import catalogue
 from kdsl.language.programs import parse
+from kdsl.language.tables import Columns
 from kdsl.language.terms import with_values
 
 RANGES = """

@@ -4,11 +4,12 @@ from hypothesis import assume, given
 from strategies import WIDTH, expressions, numpy_gram, rows
 
 from kdsl.analysis.derivatives import derivative
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.errors import KdslError
 from kdsl.language.evaluation import reference_gram
 from kdsl.language.expansion import expand
 from kdsl.language.programs import parse
+from kdsl.language.tables import Columns
 from kdsl.language.terms import const, postorder, with_values
 
 AT, STEP = 1.3, 1e-6

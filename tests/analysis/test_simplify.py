@@ -5,10 +5,11 @@ from strategies import WIDTH, expressions, numpy_gram, rows
 
 from kdsl.analysis.check import check
 from kdsl.analysis.simplify import Simplifier, simplify
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.evaluation import reference_gram
 from kdsl.language.expansion import expand
 from kdsl.language.programs import parse
+from kdsl.language.tables import Columns
 
 TABLE = "columns a, b\nparam g = 1 in [0.1, 2]\nlet u = (x - [1, 2]) / [3, 4]\n"
 

@@ -8,10 +8,11 @@ from strategies import WIDTH, texts
 from kdsl.analysis.conditions import conditional_proof
 from kdsl.analysis.refutation import Search
 from kdsl.analysis.rewriting import expanded
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.evaluation import reference_gram
 from kdsl.language.expansion import expand
 from kdsl.language.programs import parse
+from kdsl.language.tables import Columns
 from kdsl.language.terms import X as ALL_COLUMNS
 from kdsl.language.terms import with_values
 
@@ -164,7 +165,8 @@ def assert_sound(text):
     """Whether it was proved."""
     program = parse(PARAMS + DEFINITIONS + text)
     term = expand(program)
-    proof = conditional_proof(term, program.params) or conditional_proof(expanded(term), program.params)
+    params = program.values, program.ranges
+    proof = conditional_proof(term, *params) or conditional_proof(expanded(term), *params)
     if not proof:
         return False
     random = np.random.default_rng(0)

@@ -180,14 +180,41 @@ def test_a_wide_sparse_file_keeps_its_columns_and_their_names(run):
 
 def test_a_category_only_in_the_held_out_rows_shifts_no_code(run):
     mixed_file()
-    held = splits_of(kdsl.load_data("t.csv"), None, 0)[0].test.X.index[0]
+    held = splits_of(kdsl.load_data("t.csv"), None, 0)[0].test.X.b[0]
     table = pd.read_csv("t.csv")
-    table.loc[held, "c"] = "amber"
+    table.loc[np.isclose(table.b, held), "c"] = "amber"
     table.to_csv("t.csv", index=False)
     run("evolve", "t.csv", "--method", "rbf", "-o", "out")
     run("gram", "out/best.kernel", "t.csv", "-o", "k.npy")
     model = kdsl.load_model("out/model.kdsl")
-    np.testing.assert_allclose(np.load("k.npy"), model.kernel_(model.encoder_.transform(table)))
+    np.testing.assert_allclose(np.load("k.npy"), model.kernel_(table))
+    assert 'levels ["amber", "blue", "red"]' in str(model.kernel_)
+
+
+def test_a_given_kernel_takes_levels_gaps_and_marks_for_gaps(run):
+    table = mixed_file().assign(y=lambda t: np.where(t.c == "red", "да", "нет"))
+    table.loc[::9, "a"] = -9999
+    table.to_csv("t.csv", index=False, encoding="cp1251")
+    assert "--missing -9999" in run("fit", "rbf(1)", "t.csv", "-o", "m", code=1).err
+    reading = "t.csv", "--missing", "-9999", "--encoding", "cp1251"
+    for kernel in ('linear() on (x.c == "red")', "rbf(0.1) on standard(x)", "rbf(0.1) * equal() on x.c"):
+        run("fit", kernel, *reading, "-o", "m", "--force")
+        assert run("predict", "m", "t.csv").out.split() == table.y.tolist()
+        assert "proved" in run("check", kernel, "--data", *reading).out
+        run("plot", kernel, *reading, "--force")
+    assert run("predict", "m", "-", stdin=b"c,a,b\nred,1,1\n,,\nblue,1,1\n").out.split()[::2] == ["да", "нет"]
+
+
+def test_evolve_prints_the_formula_and_a_screen_of_weights(run):
+    X = np.random.default_rng(0).normal(size=(150, 40))
+    pd.DataFrame(X).add_prefix("column ").assign(y=X @ np.geomspace(1, 0.05, 40)).to_csv("t.csv", index=False)
+    lines = run("evolve", "t.csv", "-o", "out", "--max-evaluations", 4).out.splitlines()
+    weights = kdsl.compile(Path("out/best.kernel")).program.weights[0]
+    at = next(at for at, line in enumerate(lines) if line.startswith("`weights`"))
+    shown = [line.strip().rsplit(maxsplit=1) for line in lines[at + 1 : at + 13]]
+    expected = sorted(zip(weights.value, weights.columns, strict=True), key=lambda pair: -pair[0])[:12]
+    assert [(float(value), name) for name, value in shown] == expected and "28 more" in lines[at + 13]
+    assert max(map(len, lines)) < 250
 
 
 def test_a_python_model_finds_the_label_and_the_categories_in_a_file(run):

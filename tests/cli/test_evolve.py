@@ -30,7 +30,7 @@ def test_the_main_job(run, data):
     assert "150 rows, 3 features" in result.err and "\x1b" not in result.err
     assert "tuned RBF" in result.out and "30 rows kept back" in result.out and "seed 0" in result.out
     printed = result.out.split("\n\n")[0].partition("\n")[2]
-    assert kdsl.compile(printed) == kdsl.compile(Path("kdsl-out/best.kernel"))
+    assert printed.strip() == kdsl.compile(Path("kdsl-out/best.kernel")).formula
     train, unseen = kdsl.load_data(data), rings(200, seed=1)
     C = float(re.search(r"C = (\S+)", result.out)[1])
     plain = SVC(kernel=kdsl.compile(Path("kdsl-out/best.kernel")), C=C).fit(train.X, train.y)
@@ -93,7 +93,7 @@ def test_names_stay_text_and_the_report_needs_no_network(run):
         "evolve", "t.csv", "-o", "out", "--max-evaluations", 20, "--groups", "site", "--metric", "f1"
     )
     assert "left out: `site`" in result.err
-    assert kdsl.compile(Path("out/best.kernel")).program.columns == (*names[:2], "kind")
+    assert kdsl.compile(Path("out/best.kernel")).program.inputs.names == (*names[:2], "kind")
     html = Path("out/report.html").read_text()
     assert "&lt;b&gt;a&#34;b" in html and not re.search('<b>a"|<script|<i>|https?:', html)
     pictures = [
@@ -130,7 +130,7 @@ def test_an_earlier_result_is_kept_unless_asked(run, data, monkeypatch):
         assert "No space left" in run("evolve", data, "-o", "out", *QUICK, "--seed", 1, "--force", code=1).err
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
     run("evolve", data, "-o", "out", *QUICK, "--seed", 1, "--force")
-    assert kdsl.load_model("out/model.kdsl").seed_ == 1
+    assert kdsl.load_model("out/model.kdsl").outcome_.seed == 1
 
 
 @pytest.mark.parametrize(

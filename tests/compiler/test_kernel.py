@@ -167,9 +167,9 @@ def test_any_kind_of_rows():
         ([[1, np.nan]], None, "NaN, in row 0 and column 1"),
         ([[1, 2]], sparse.csr_array([[np.inf, 0]]), "infinity"),
         ([1, 2], None, "2D"),
-        ([[1, 2]], [[1, 2, 3]], "3 columns, but the kernel expects 2"),
+        ([[1, 2]], [[1, 2, 3]], "2 features, but kdsl is expecting 3"),
         ([[1]], None, "out of range"),
-        ([["a", "b"]], None, "string"),
+        ([["a", "b"]], None, "not numeric"),
         ([[1, 2], [3]], None, "inhomogeneous"),
     ],
 )
@@ -189,7 +189,7 @@ def test_a_table_is_matched_by_name_and_its_text_only_compared():
         [1, 2],
         [2, 4],
     ]
-    with pytest.raises(kdsl.KdslError, match="no column `age`"):
+    with pytest.raises(kdsl.KdslError, match="`age` is missing"):
         kernel(test.drop(columns="age"), train)
     with pytest.raises(kdsl.KdslError, match="`sex` is not numeric"):
         kdsl.compile("rbf(1)")(train)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from strategies import texts
 
 import kdsl
-from kdsl.language.parser import read_program
-from kdsl.language.syntax import Name, Number, Program, Slice, call, index, operation, vector
+from kdsl.language.program import Program, read_program
+from kdsl.language.syntax import Name, Number, Slice, call, index, operation, vector
 
 selectors = st.integers(-3, 3) | st.text(max_size=4) | st.builds(Slice, *[st.none() | st.integers(-3, 3)] * 3)
 symbols = st.sampled_from(["+", "-", "*", "/", "^", "on", "<", "=="])

@@ -6,12 +6,13 @@ from hypothesis import given
 from strategies import WIDTH, expressions, numpy_gram, rows
 
 import kdsl
-from kdsl.language.binding import Binder, Columns
+from kdsl.language.binding import Binder
 from kdsl.language.evaluation import reference_gram
 from kdsl.language.expansion import expand
+from kdsl.language.program import Program
 from kdsl.language.programs import as_program, combine
 from kdsl.language.quoting import as_syntax
-from kdsl.language.syntax import Program
+from kdsl.language.tables import Columns
 
 
 def meaning(text):

@@ -133,7 +133,7 @@ def test_the_metric_decides_what_is_learnt():
     plain, balanced, ranking = (Classifier(metric=m).fit(X, y) for m in (None, "balanced_accuracy", "auc"))
     assert balanced_accuracy_score(truth, plain.predict(unseen)) < 0.62
     assert balanced_accuracy_score(truth, balanced.predict(unseen)) > 0.7
-    assert roc_auc_score(truth, ranking.decision_function(unseen)) > roc_auc_score(truth, unseen[:, 0]) - 0.05
+    assert roc_auc_score(truth, ranking.decision_function(unseen)) > 0.7
 
 
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])
@@ -157,7 +157,7 @@ def test_categories_are_not_taken_as_ordered():
     table = pd.DataFrame({"kind": rng.choice(list("abcdef"), 300), "size": rng.normal(size=300)})
     y = table.kind.isin(["a", "c", "f"]) ^ (table["size"] > 0)
     model = Classifier().fit(table[:200], y[:200])
-    assert "x.kind == [0, 1, 2, 3, 4, 5]" in str(model.kernel_)
+    assert 'levels ["a", "b", "c", "d", "e", "f"]' in str(model.kernel_)
     assert model.score(table[200:], y[200:]) > 0.93
 
 

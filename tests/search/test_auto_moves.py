@@ -7,11 +7,13 @@ import pytest
 
 import kdsl
 from kdsl.search.auto.fitness import Candidate, Stage, results
-from kdsl.search.auto.genome import Factor, Genome, render
+from kdsl.search.auto.genome import Factor, Genome
+from kdsl.search.auto.rendering import render
 from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.views import Views
 from kdsl.search.loop import Individual
 from kdsl.search.problem import Problem
+from kdsl.table.table import Table
 
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(-1, 1, (250, 3)), 0.03 * RNG.normal(size=250)
@@ -24,8 +26,8 @@ TWO_REGIMES = np.where(A > 0.2, np.sin(6 * B), 0)
 
 def stage_for(target):
     y, ones = (target + NOISE) / target.std(), np.ones(len(X))
-    problem = Problem(X, y - y.mean(), 0, ones, ones, metric="rmse")
-    return Stage("test", Sample(Views(X, (), None), problem, np.arange(len(X))[None] % 5))
+    problem = Problem(Table(X), y - y.mean(), 0, ones, ones, metric="rmse")
+    return Stage("test", Sample(Views(problem), problem, np.arange(len(X))[None] % 5))
 
 
 def made(stage, *candidate):
@@ -36,13 +38,13 @@ def made(stage, *candidate):
 @pytest.mark.parametrize(
     ("target", "founder", "move", "argument", "written"),
     [
-        (np.sin(6 * A) + 0.2 * B, RBF, "weigh", 1.5, "[1, "),
+        (np.sin(6 * A) + 0.2 * B, RBF, "weigh", 1.5, "[standard(x[0]), 0."),
         (np.sin(4 * A) * B, ON_A, "widen", None, "x[1]"),
-        (np.sin(4 * A) * (1 + B), ON_A, "multiply", Factor("rbf", "scaled", (1,)), "] * rbf("),
+        (np.sin(4 * A) * (1 + B), ON_A, "multiply", Factor("rbf", "scaled", (1,)), ") * rbf("),
         (np.sin(6 * A) + np.sin(6 * B), ON_A, "extend", Factor("rbf", "scaled", (1,)), "x[1]"),
         (np.sin(6 * X).sum(axis=1), RBF, "extend", Factor("additive", "scaled", ALL), "additive("),
         (np.sign(X).sum(axis=1), RBF, "recast", Factor("laplace", "ranks", ALL), "laplace("),
-        (2 * A + np.sign(B * C), ON_A, "interact", RBF, "x[2]"),
+        (2 * A + np.sign(B * C), ON_A, "interact", RBF, "x[1, 2]"),
         (2 * A + np.sin(40 * B), ON_A, "repeat", "periodic", "periodic(0.157"),
         (TWO_REGIMES, ON_A, "gate", WEIGHTED, "* linear() on (x[0] > 0."),
     ],
@@ -53,7 +55,7 @@ def test_a_move_halves_the_loss_where_it_fits(target, founder, move, argument, w
     child = made(stage, move, parent.genome, argument)
     program = render(child.genome, stage.sample.views)
     assert child.loss < parent.loss / 2
-    assert written in str(program)
+    assert written in program.formula
     assert kdsl.check(program).psd is True
 
 

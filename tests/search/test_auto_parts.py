@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,12 +17,14 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import kdsl
 from kdsl.search.auto import screening, tuning
-from kdsl.search.auto.genome import Factor, Genome, Term, from_record, render, to_record
+from kdsl.search.auto.genome import Factor, Genome, Term, from_record, to_record
+from kdsl.search.auto.rendering import render
 from kdsl.search.auto.ridge import fit_ridge
 from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.scoring import SLOPES, brier
 from kdsl.search.auto.views import Views
 from kdsl.search.problem import Problem
+from kdsl.table.reading import as_table
 
 ALL = (0, 1, 2, 3)
 FACTORS = [
@@ -35,22 +38,26 @@ FACTORS = [
     Factor("linear", "scaled", (1,)),
 ]
 GATE = Factor("above", "raw", (0,), constants=(0.1,))
-START = Factor("start", constants=(0.4, -0.2), text="param g = 1\nparam s = -1\nrbf(g) on (x[0] + s * x[2])")
+START = Factor(
+    "start", constants=(0.4, -0.2), text="param g = 1\nparam s = -1\nrbf(g) on (x[0] + s * filled(x[2]))"
+)
 
 
-def sample_of(X, y, levels=(), names=None, weights=None):
+def sample_of(X, y, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
-    problem = Problem(X, y, 0, weights, weights, names=names, levels=levels, metric="rmse")
-    return Sample(Views(X, levels, names), problem, np.arange(len(y))[None] % 5)
+    problem = Problem(as_table(X), y, 0, weights, weights, metric="rmse")
+    return Sample(Views(problem), problem, np.arange(len(y))[None] % 5)
 
 
-@pytest.fixture(scope="module")
-def sample():
+@pytest.fixture(scope="module", params=[3, 200], ids=["few levels", "many levels and gaps"])
+def sample(request):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 4))
-    X[:, 1], X[:, 3] = np.exp(2 * X[:, 1]), rng.integers(3, size=60)
+    X[:, 1], X[:, 3] = np.exp(2 * X[:, 1]), rng.integers(request.param, size=60)
     y = np.sin(2 * X[:, 0]) + X[:, 2] * (X[:, 3] == 1) + 0.1 * rng.normal(size=60)
-    return sample_of(X, y, (0, 0, 0, 3), ("a", "max rate", "weights", "on"), rng.uniform(0.5, 2, 60))
+    X[: 5 * (request.param > 3), 2] = np.nan
+    table = pd.DataFrame(X, columns=["a", "max rate", "weights", "on"]).astype({"on": "category"})
+    return sample_of(table, y, rng.uniform(0.5, 2, 60))
 
 
 @settings(max_examples=25)
@@ -66,7 +73,9 @@ def test_the_printed_program_is_the_scored_matrix(sample, products, soft, starte
     scored = sample.gram(genome)
     scored.ravel()[sample.equal_pairs(genome)] += genome.softness
     text = str(render(genome, sample.views))
-    np.testing.assert_allclose(kdsl.compile(text)(sample.X), scored, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(
+        kdsl.compile(text)(sample.table), scored, rtol=0.02, atol=0.01
+    )  # A table of weights is rounded again.
     assert kdsl.check(text).psd is True
     assert from_record(json.loads(json.dumps(to_record(genome)))) == genome
 
@@ -78,7 +87,8 @@ def test_views_standardise_rank_and_unskew(sample):
     )
     np.testing.assert_allclose(sample.mapped("ranks", (1,))[:, 0], rankdata(X[:, 1]) / len(X), atol=0.1)
     assert abs(skew(sample.mapped("logs", (1,))[:, 0])) < skew(X[:, 1]) / 3
-    np.testing.assert_array_equal(sample.mapped("scaled", (3,)), np.eye(3)[X[:, 3].astype(int)])
+    apart = sample.factor_gram(Factor("laplace", "scaled", (3,)))
+    np.testing.assert_allclose(apart, np.where(X[:, [3]] == X[:, 3], 1, np.exp(-2)))
 
 
 def test_wide_rows_keep_their_distances():
@@ -136,7 +146,8 @@ def test_tuning_recovers_the_constants_of_a_gaussian_process():
 def test_weights_fitted_to_classes_are_counted(classes):
     X, ones = np.random.default_rng(0).uniform(size=(200, 4)), np.ones(200)
     y = (classes * X[:, :3].mean(axis=1).argsort().argsort() // 200).astype(int)
-    sample = Sample(Views(X, (), None), Problem(X, y, classes, ones, ones), np.zeros((1, 200)))
+    problem = Problem(as_table(X), y, classes, ones, ones)
+    sample = Sample(Views(problem), problem, np.zeros((1, 200)))
     tuned = tuning.tune(sample, Genome((Term(1.0, (Factor("rbf", "scaled", ALL, 0.2, freedom=1.5),)),)))
     assert 1.5 < tuned.fitted <= 3  # Four weights and gamma have three degrees of freedom beyond gamma.
     assert np.argmin(next(tuned.factors).weights) == 3

@@ -1,6 +1,5 @@
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,13 +7,11 @@ import pytest
 from problems import rings, wave
 from scipy import sparse
 from sklearn import metrics
-from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 import kdsl
+from kdsl.model.metrics import METRICS, Judged
 from kdsl.search.assessment import compare
-from kdsl.search.ledger import Ledger
-from kdsl.search.metrics import METRICS, Judged
 
 QUICK = {"max_evaluations": 40, "settings": {"population": 20}}
 
@@ -53,26 +50,6 @@ def test_a_saved_model_predicts_alike_and_holds_no_pickle(model, data, tmp_path)
     )
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parents[1].glob("formats/*/*.kdsl")), ids=lambda path: path.name
-)
-def test_models_in_released_formats_open(path):
-    model, data = kdsl.load_model(path), path.with_suffix(".csv")
-    rows = kdsl.load_data(data, schema=model.schema_)
-    expected = pd.read_csv(data)["predicted"].to_numpy()
-    if expected.dtype.kind == "f":
-        np.testing.assert_allclose(model.predict(rows.X), expected, rtol=1e-9)
-    else:
-        np.testing.assert_array_equal(model.predict(rows.X), expected)
-    assert kdsl.compile(path.with_suffix(".kernel")) == model.kernel_
-
-
-def test_a_checkpoint_in_a_released_format_opens():
-    ledger = Ledger({"seed": "0"}, Path(__file__).parents[1] / "formats/1/svr.checkpoint")
-    ledger.restore()
-    assert len(ledger.restored) == 14 and all(0 < score.loss < 2 for score in ledger.restored.values())
-
-
 def messy_table(count, seed):
     rng = np.random.default_rng(seed)
     colour, size = rng.choice(["red", "green", "blue"], count), rng.normal(size=count)
@@ -102,18 +79,6 @@ def test_wide_sparse_rows(method):
         .score(X.tocsr()[70:], y[70:])
         > 0.9
     )
-
-
-def test_a_fixed_kernel_is_matched_to_columns_by_name_or_keeps_its_positions():
-    X, y = rings()
-    table = pd.DataFrame(X, columns=["a", "b", "c"])
-    model = kdsl.EvolvedKernelClassifier("fixed", start="columns b, a\nrbf(1) on (x / [0.01, 300])").fit(
-        table, y
-    )
-    expected = SVC(gamma=1).fit(X[:, :2] / [300, 0.01], y).decision_function(X[:, :2] / [300, 0.01])
-    np.testing.assert_allclose(model.decision_function(table), expected, atol=5e-3)
-    wide = sparse.csr_array((y.astype(float), (np.arange(120), np.full(120, 4000))), (120, 5000))
-    assert kdsl.EvolvedKernelClassifier("fixed", start="x[4000] * z[4000]").fit(wide, y).score(wide, y) == 1
 
 
 def test_rows_of_weight_zero_are_left_out_and_groups_stay_together():

@@ -10,7 +10,7 @@ from sklearn.svm import SVC, SVR
 
 import kdsl
 from kdsl.compiler.workspace import Workspace
-from kdsl.language.parser import read_program
+from kdsl.language.program import read_program
 from kdsl.language.syntax import Call, Name, Number, Operation
 from kdsl.search.ledger import DISCARDED
 from kdsl.search.loop import Search, score_of
@@ -20,10 +20,11 @@ from kdsl.search.papers.gp import GP
 from kdsl.search.papers.infoboost import confidences_of, reweighted
 from kdsl.search.papers.ktree import KTree
 from kdsl.search.problem import Problem
+from kdsl.table.table import Table
 
 ROWS = np.random.default_rng(0).normal(size=(90, 2))
 LABELS = (ROWS[:, 0] * ROWS[:, 1] > 0.1).astype(int)
-PROBLEM = Problem(ROWS, LABELS, 2, np.ones(90), np.ones(90), levels=(0, 0))
+PROBLEM = Problem(Table(ROWS), LABELS, 2, np.ones(90), np.ones(90))
 
 
 def fitness(measure="cv", mercer_rows=250):

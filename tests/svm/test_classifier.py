@@ -91,7 +91,7 @@ def test_table_columns_are_matched_by_name():
     gram = np.exp(-0.5 * ((X[:, None, 1:3] - X[:, 1:3]) ** 2).sum(axis=2)) + (np.outer(X[:, 0], X[:, 0]) > 0)
     expected = SVC(kernel="precomputed").fit(gram, y).decision_function(gram)
     np.testing.assert_allclose(model.decision_function(table[table.columns[::-1]]), expected, atol=0.01)
-    with pytest.raises(KdslError, match="no column `c`"):
+    with pytest.raises(KdslError, match="`c` is missing"):
         model.predict(table.drop(columns="c"))
 
 

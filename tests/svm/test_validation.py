@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import linear_kernel, rbf_kernel, sigmoid_kernel
 from sklearn.svm import SVC, SVR
 
 from kdsl.language.errors import KdslError
-from kdsl.svm.pairs import class_scores, vote
+from kdsl.model.pairs import class_scores, vote
 from kdsl.svm.validation import NEVER_HELD_OUT, cross_validate, fit_gram
 
 CS = [0.1, 1.0, 30.0]

@@ -15,6 +15,7 @@ REGRESSING = (("matern", "logs"), ("laplace", "ranks"), ("rbf", "logs"))
 WHOLE_ROWS = (("rq", "raw"), ("rbf", "unit"), ("linear", "unit"))
 NEAR_TIE = 2.0  # standard errors
 MUTANTS = 12
+MOST_SEASONS = 9
 MEAN_RANK = 3  # of a mutant's parent
 
 
@@ -70,6 +71,7 @@ class Breeder:
         yield "interact", self._factor("rbf", "scaled", freedom)
         yield from ((move, self._factor("linear", "scaled")) for move in ("interact", "plant"))
         yield from (("repeat", family) for family in WAVES)
+        yield from (("season", cycle) for cycle in self.views.seasons[:MOST_SEASONS])
 
     def _leading_moves(self, genome: Genome) -> Iterator[tuple[str, Any]]:
         if not self.views.is_narrow:
@@ -86,6 +88,7 @@ class Breeder:
             ("repeat", "periodic"),
         ]
         yield from [("widen", None), ("prune", 0.02), ("prune", 0.15)]
+        yield from (("season", cycle) for cycle in self.views.seasons[:MOST_SEASONS])
 
     def _second_chances(self, pool: list[Result]) -> Iterator[Candidate]:
         leader, crossed = pool[0], self.regression or pool[0].candidate.move != "plant"

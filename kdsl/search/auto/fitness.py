@@ -9,7 +9,7 @@ import numpy as np
 
 from kdsl.analysis.proofs import proved_psd
 from kdsl.language.expansion import expand
-from kdsl.language.syntax import Program
+from kdsl.language.program import Program
 from kdsl.language.terms import with_values
 from kdsl.search.auto.genome import Genome, from_record, start_program, to_record
 from kdsl.search.auto.moves import MOVES
@@ -100,5 +100,4 @@ def ranked(pool: list[Result]) -> list[Result]:
 
 
 def is_proved(program: Program) -> bool:
-    values = {name: param.value for name, param in program.params.items()}
-    return proved_psd(with_values(expand(program), values))
+    return proved_psd(with_values(expand(program), program.values))

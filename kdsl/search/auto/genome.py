@@ -1,18 +1,15 @@
-"""The genome, a short sum of products of named kernels, and the program that it stands for."""
+"""The genome, a short sum of products of named kernels."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, replace
-from functools import reduce
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from kdsl.language.programs import combine, parse
-from kdsl.language.syntax import Expression, Let, Name, Program, call, operation, rounded, vector
-from kdsl.search.auto.views import Columns, Views
+from kdsl.language.program import Program
+from kdsl.language.programs import parse
+from kdsl.language.syntax import Expression, call, rounded, vector
+from kdsl.search.auto.views import Columns
 
 MAX_TERMS = 4
-INLINE_NODES = 24
 
 
 class Family(NamedTuple):
@@ -132,67 +129,14 @@ def named_kernel(factor: Factor) -> Expression:
     if factor.family not in FAMILIES:
         return call("linear", 1, 1) if factor.family == "linear" else call("linear")
     family, periods = FAMILIES[factor.family], factor.constants
-    leading = [_listed(periods)] if factor.family == "periodic" else family.leading
+    leading = [listed(periods)] if factor.family == "periodic" else family.leading
     return call(factor.family, *leading, rounded(factor.gamma**-0.5 if family.by_length else factor.gamma))
 
 
 def start_program(factor: Factor) -> Program:
     program = parse(factor.text)
-    return program.with_values(dict(zip(program.params, factor.constants, strict=False)))
+    return program.with_values(dict(zip(program.values, factor.constants, strict=False)))
 
 
-def render(genome: Genome, views: Views) -> Program:
-    """Scaling tables and lists of weights go to `let` lines, unless they are short."""
-    lets: dict[Expression, str] = {}
-
-    def named(value: Expression, stem: str) -> Expression:
-        if value.size <= (INLINE_NODES if stem != "weights" else 4):
-            return value
-        count = sum(name.startswith(stem) for name in lets.values())
-        return Name(lets.setdefault(value, f"{stem}{count + 1}" if count else stem))
-
-    def written(factor: Factor) -> Expression:
-        rows = named(views.expression(factor.view, factor.columns), views.label(factor.view, factor.columns))
-        if factor.family in GATES:
-            rows = operation(GATES[factor.family], rows, factor.constants[0])
-        if factor.family == "spectral":
-            rows = operation("/", rows, _listed(factor.constants))
-        if factor.weights:
-            weights = np.repeat(factor.weights, views.widths(factor.view, factor.columns))
-            rows = operation("*", named(vector(weights), "weights"), rows)
-        return on(named_kernel(factor), rows)
-
-    starts = [term for term in genome.terms if term.factors[0].text]
-    parts = [
-        _product(term.amplitude, *map(written, term.factors)) for term in genome.terms if term not in starts
-    ]
-    if genome.soft:
-        compared = genome.columns if len(genome.columns) < len(views.columns) else ()
-        parts.append(
-            _product(genome.softness, on(call("equal"), named(views.expression("raw", compared), "used")))
-        )
-    programs = [start_program(term.factors[0]) for term in starts]
-    programs = [replace(p, body=_product(t.amplitude, p.body)) for p, t in zip(programs, starts, strict=True)]
-    if parts:
-        body = reduce(lambda left, right: operation("+", left, right), parts)
-        programs.append(Program(body, tuple(Let(name, value) for value, name in lets.items())))
-    program = reduce(lambda left, right: combine("+", left, right), programs)
-    return replace(program, columns=views.names or program.columns)
-
-
-def on(kernel: Expression, rows: Expression) -> Expression:
-    return kernel if rows == Name("x") else operation("on", kernel, rows)
-
-
-def compared(genome: Genome, views: Views) -> Columns:
-    """The columns on which `equal()` compares rows; none stands for all."""
-    return genome.columns if len(genome.columns) < len(views.columns) else ()
-
-
-def _listed(values: tuple[float, ...]) -> Expression | float:
+def listed(values: tuple[float, ...]) -> Expression | float:
     return vector(values) if len(values) > 1 else values[0]
-
-
-def _product(amplitude: float, *factors: Expression) -> Expression:
-    first = factors[0] if amplitude == 1 else operation("*", amplitude, factors[0])
-    return reduce(lambda left, right: operation("*", left, right), factors[1:], first)

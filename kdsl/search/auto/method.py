@@ -11,11 +11,13 @@ import numpy as np
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.kernel import Kernel
 from kdsl.language.errors import KdslError, KdslWarning
+from kdsl.language.program import Program
 from kdsl.search.auto.breeding import Breeder
 from kdsl.search.auto.fitness import Candidate, Result, Stage, is_proved, lead, ranked, results
-from kdsl.search.auto.genome import Factor, render
+from kdsl.search.auto.genome import Factor
 from kdsl.search.auto.moves import MOVES
 from kdsl.search.auto.racing import Lane, run_heat
+from kdsl.search.auto.rendering import formula_of, render
 from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.views import Views
 from kdsl.search.auto.words import importances, sentences
@@ -67,7 +69,9 @@ class Auto:
 class Run:
     def __init__(self, settings: Auto, search: Search, problem: Problem) -> None:
         self.settings, self.search, self.problem = settings, search, _commonest_classes(problem)
-        self.views = Views(problem.sample(SCALING_ROWS, search.rng).X, problem.levels, problem.names)
+        self.views = Views(
+            problem.sample(SCALING_ROWS, search.rng), frozenset(problem.table.gappy_columns().tolist())
+        )
         self.nursery = self._stage("breeding", max(settings.rows, 2 * self.problem.n_classes))
         # A row's weight cannot reach `equal()`, and an approximate fit does not honour it.
         soft = self.views.is_narrow and len(problem) <= settings.racing_rows and not np.ptp(problem.costs)
@@ -150,10 +154,11 @@ class Run:
         starts = []
         for program in self.problem.start:
             # A kernel that does not suit these columns or rows is the user's to hear of.
-            Kernel(replace(program, columns=self.views.names or program.columns))(self.nursery.sample.X)
+            Kernel(self.views.fitted(program))(self.nursery.sample.table)
             if is_proved(program):
-                values = tuple(param.value for param in program.params.values())
-                starts.append(Factor("start", constants=values, text=str(program)))
+                # Its maps are fitted to the search's own rows, as the other terms' are.
+                text = str(replace(program, tables=replace(program.tables, scales={})))
+                starts.append(Factor("start", constants=tuple(program.values.values()), text=text))
             else:
                 message = f"the start kernel `{program.body!s:.80}` is left out, as it is not proved PSD"
                 warnings.warn(message, KdslWarning, stacklevel=2)
@@ -169,7 +174,7 @@ class Run:
             program,
             winner.genome.C,
             epsilon=None,
-            front=(FrontEntry(program.size, origin.loss, program),),
+            front=(FrontEntry(_size(program), origin.loss, program),),
             sentences=sentences(winner.genome, sample) + notes,
             loss_name=f"held-out {'squared error' if sample.regression else 'Brier score'}, with charges",
         )
@@ -181,9 +186,15 @@ class Run:
 
     def _front(self, winner: FrontEntry) -> tuple[FrontEntry, ...]:
         """By the losses in breeding. What led there but lost the race is left out."""
-        programs = ((render(r.genome, self.views), r.loss) for r in self.pool if r.loss > winner.loss)
-        smaller = [FrontEntry(p.size, loss, p) for p, loss in programs if p.size < winner.size]
-        return pareto_front([*smaller, winner])
+        programs = ((formula_of(r.genome, self.views), r.loss) for r in self.pool if r.loss > winner.loss)
+        smaller = [FrontEntry(_size(p), loss, p) for p, loss in programs if _size(p) < winner.size]
+        front = pareto_front([*smaller, winner])
+        return tuple(entry._replace(kernel=self.views.fitted(entry.kernel)) for entry in front)
+
+
+def _size(program: Program) -> int:
+    """Its nodes and its weights."""
+    return program.size + sum(len(param.columns) for param in program.weights)
 
 
 def _commonest_classes(problem: Problem) -> Problem:

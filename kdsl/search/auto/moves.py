@@ -177,6 +177,16 @@ def repeat(sample: Sample, parent: Genome, family: str) -> Scored | None:
     return _with_term(sample, parent, (wave,), found.searched)
 
 
+def season(sample: Sample, parent: Genome, cycle: tuple[int, float]) -> Scored | None:
+    """Adds a kernel on a date's time of day, week or year."""
+    wave = sample.typical(Factor("periodic", "raw", cycle[:1], constants=cycle[1:]))
+    if any(
+        factor.columns == wave.columns and factor.constants == wave.constants for factor in parent.factors
+    ):
+        return None
+    return _with_term(sample, parent, (wave,), float(np.log(1 + len(sample.views.seasons))))
+
+
 def gate(sample: Sample, parent: Genome, donor: Factor) -> Scored | None:
     """Adds the donor's kernel in only that region where the parent errs most."""
     columns = _numeric(sample)
@@ -193,7 +203,7 @@ MOVES: dict[str, Move] = {
     move.__name__: move
     for move in (
         *(plant, adopt, rescore, margin, polish, weigh, prune, widen, recast),
-        *(cross, extend, multiply, shorten, interact, repeat, gate),
+        *(cross, extend, multiply, shorten, interact, repeat, season, gate),
     )
 }
 

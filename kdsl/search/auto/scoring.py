@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kdsl.compiler.kernel import Kernel
-from kdsl.search.auto.genome import FAMILIES, Genome, render
+from kdsl.search.auto.genome import FAMILIES, Genome
+from kdsl.search.auto.rendering import render
 from kdsl.search.auto.ridge import fit_ridge
 from kdsl.search.auto.sample import Sample, spread
 from kdsl.search.auto.tuning import LEAST_NOISE
@@ -56,8 +57,12 @@ def score(sample: Sample, genome: Genome) -> Scored:
 
 def score_program(sample: Sample, genome: Genome) -> Scored | None:
     """A classifier's score on the very program that would be saved, built in blocks to spare memory."""
-    engine = Kernel(render(genome, sample.views)).bind(sample.X)
-    rows, gram, shift = engine.prepare(sample.X, np.float64), np.empty((len(sample),) * 2, np.float32), None
+    engine = Kernel(render(genome, sample.views)).bind(sample.table)
+    rows, gram, shift = (
+        engine.prepare(sample.table, np.float64),
+        np.empty((len(sample),) * 2, np.float32),
+        None,
+    )
     for start in range(0, len(sample), BLOCK_ROWS):
         block = engine.gram(rows[start : start + BLOCK_ROWS] if len(sample) > BLOCK_ROWS else rows, rows)
         shift = block.mean() if shift is None else shift

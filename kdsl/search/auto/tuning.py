@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kdsl.compiler.jit import jit
-from kdsl.compiler.kernel import compile
 from kdsl.compiler.params import discrete_params
 from kdsl.language.expansion import expand
 from kdsl.language.programs import parse
@@ -106,9 +105,11 @@ def _derivatives(sample: Sample, point: Point) -> tuple[np.ndarray, np.ndarray]:
             others, family = grams[:at] + grams[at + 1 :], FAMILIES.get(factor.family)
             if family and family.slope:
                 rows = sample.rows(factor)
-                slope = reduce(np.multiply, others, compile(family.slope)(rows))
+                slope = reduce(np.multiply, others, sample.on_rows(parse(family.slope).body, factor))
                 columns = np.ascontiguousarray((rows - rows.mean(axis=0)).T)
-                each = amplitude * _by_column(columns, slope, against, probes, family.power == 2)
+                each = amplitude * _by_column(
+                    columns, sample.caps(factor), slope, against, probes, family.power == 2
+                )
                 parts.append(each.sum(axis=0))
                 if factor.freedom:
                     widths = sample.views.widths(factor.view, factor.columns)
@@ -201,10 +202,11 @@ def stepped(factor: Factor, step: np.ndarray) -> Factor:
 def _params(text: str) -> list[tuple[int, bool, tuple[float, float]]]:
     """The position of each `param` that can be tuned, whether it stays positive, and its range."""
     program, tunable = parse(text), []
-    for at, param in enumerate(program.params.values()):
-        low, high = param.bounds or (0 if param.value >= 0 else -np.inf, np.inf)
-        if param.name not in discrete_params(expand(program)) and low < high:
-            tunable.append((at, param.value > 0 <= low, (low, high)))
+    discrete, ranges = discrete_params(expand(program)), program.ranges
+    for at, (name, value) in enumerate(program.values.items()):
+        low, high = ranges.get(name) or (0 if value >= 0 else -np.inf, np.inf)
+        if name not in discrete and low < high:
+            tunable.append((at, value > 0 <= low, (low, high)))
     return tunable
 
 
@@ -224,16 +226,21 @@ def _add(total: np.ndarray, amplitude: float, gram: np.ndarray) -> None:
 
 @jit(fastmath={"reassoc", "contract"})
 def _by_column(
-    columns: np.ndarray, slope: np.ndarray, against: np.ndarray, probes: np.ndarray, squared: bool
+    columns: np.ndarray,
+    caps: np.ndarray,
+    slope: np.ndarray,
+    against: np.ndarray,
+    probes: np.ndarray,
+    squared: bool,
 ) -> np.ndarray:
     """`probes @ D` and then `sum(D * against)`, where D is the slope times one column's distances."""
     count, n = columns.shape
     result, row = np.zeros((count, len(probes) * n + 1)), np.empty(n)
     for a in range(n):
         for column in range(count):
-            own, trace = columns[column, a], 0.0
+            own, cap, trace = columns[column, a], caps[column], 0.0
             for b in range(n):
-                gap = abs(own - columns[column, b])
+                gap = min(abs(own - columns[column, b]), cap)
                 row[b] = slope[a, b] * (gap * gap if squared else gap)
                 trace += row[b] * against[a, b]
             result[column, -1] += trace

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from kdsl.compiler.kernel import Kernel
-from kdsl.search.auto.genome import FAMILIES, GATES, WAVES, Factor, Genome, Term, render
+from kdsl.search.auto.genome import FAMILIES, GATES, WAVES, Factor, Genome, Term
+from kdsl.search.auto.rendering import render
 from kdsl.search.auto.ridge import fit_ridge
 from kdsl.search.auto.sample import Sample, spread
 from kdsl.search.auto.views import WIDE, Views
-from kdsl.table.cells import listed
+from kdsl.table.spelling import listed
+from kdsl.table.usage import cell_text
 
 VIEWS = {
     "scaled": ", standardised",
@@ -44,7 +46,9 @@ def _term(term: Term, sample: Sample) -> str:
     else:
         text = "; times ".join(_factor(factor, sample) for factor in others)
     for gate in gates:
-        text += f"; only where {views.name(gate.columns[0])} {GATES[gate.family]} {gate.constants[0]:g}"
+        (column,), (threshold,) = gate.columns, gate.constants
+        edge = cell_text(threshold, views.table.layout.field(column))
+        text += f"; only where {views.name(column)} {GATES[gate.family]} {edge}"
     return text
 
 
@@ -57,6 +61,8 @@ def _factor(factor: Factor, sample: Sample) -> str:
     label = sample.views.label(factor.view, factor.columns)
     text = f"{phrase} of {_columns(factor.columns, sample.views)}{VIEWS.get(label, '')}"
     if factor.family in WAVES:
+        if sample.views.table.layout.field(factor.columns[0]).kind == "date" and len(factor.columns) == 1:
+            return f"{text}, with period {factor.constants[0]:g} day{'s' * (factor.constants[0] != 1)}"
         periods = " and ".join(f"{period:g}" for period in factor.constants)
         return f"{text}, with period{'s' * (len(factor.constants) > 1)} {periods}"
     if factor.weights:
@@ -82,12 +88,12 @@ def importances(genome: Genome, sample: Sample) -> tuple[float, ...]:
     gram = sample.gram(genome)
     noise = np.maximum(1 / (genome.C * sample.weights), (1e-8 if sample.regression else 1e-4) * spread(gram))
     coefficients = fit_ridge(gram, noise, sample.targets).coefficients
-    engine = Kernel(render(replace(genome, soft=False), sample.views)).bind(sample.X)
-    count = min(len(sample), PROBES)
-    probes = np.tile(sample.X[:count], (len(columns) + 1, 1, 1))
+    engine = Kernel(render(replace(genome, soft=False), sample.views)).bind(sample.table)
+    count, cells = min(len(sample), PROBES), sample.table.values
+    probes = np.tile(cells[:count], (len(columns) + 1, 1, 1))
     for at, column in enumerate(columns):
-        probes[at + 1, :, column] = rng.permutation(sample.X[:, column])[:count]
-    rows, known = (engine.prepare(X, np.float64) for X in (probes.reshape(-1, width), sample.X))
+        probes[at + 1, :, column] = rng.permutation(cells[:, column])[:count]
+    rows, known = (engine.prepare(X, np.float64) for X in (probes.reshape(-1, width), cells))
     decisions = engine.multiply(rows, known, coefficients).reshape(len(probes), -1)
     shares = np.zeros(width)
     shares[list(columns)] = np.nan_to_num(((decisions[1:] - decisions[0]) ** 2).mean(axis=1))

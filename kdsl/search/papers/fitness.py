@@ -10,7 +10,7 @@ from kdsl.analysis.proofs import proved_psd
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.workspace import Workspace
 from kdsl.language.expansion import expand
-from kdsl.language.syntax import Program
+from kdsl.language.program import Program
 from kdsl.search.ledger import DISCARDED, FAILED, Score
 from kdsl.search.outcome import EPSILON
 from kdsl.search.problem import Problem

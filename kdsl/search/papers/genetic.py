@@ -14,7 +14,7 @@ from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.workspace import Workspace
 from kdsl.language.errors import KdslError
 from kdsl.language.expansion import expand
-from kdsl.language.syntax import Program
+from kdsl.language.program import Program
 from kdsl.search.loop import Individual, Search
 from kdsl.search.outcome import FrontEntry, Outcome, pareto_front
 from kdsl.search.papers.fitness import GramFitness
@@ -59,7 +59,8 @@ class Genetic:
         if not self.C > 0 or self.max_depth > 40 or self.initial_depth > min(10, self.max_depth):
             raise KdslError("`C` is above 0, `max_depth` at most 40, and `initial_depth` at most that and 10")
 
-    def space(self, rows: Any) -> Space:
+    def space(self, rows: Any, numbers: list[int] | None = None) -> Space:
+        """`numbers` are the columns of `rows` that a kernel may pick, unless all are."""
         raise NotImplementedError
 
     def operators(self) -> dict[Operator, float]:
@@ -99,10 +100,10 @@ class Run:
 
     def __init__(self, method: Genetic, search: Search, problem: Problem) -> None:
         self.method, self.rng = method, Random(int(search.rng.integers(2**63)))
-        self.scaling = Scaling.fit(problem)
+        self.scaling = Scaling(problem.table)
         self.problem = problem if problem.measure else problem.sample(method.rows, search.rng)
-        self.rows = self.scaling.apply(self.problem.X)
-        self.space = method.space(self.rows)
+        self.rows = self.scaling.apply(self.problem.table.values)
+        self.space = method.space(self.rows, self.scaling.numbers)
         self.by_size: dict[int, Individual] = {}
         probe = Workspace(self._probe_rows(problem, search.rng))
         self.is_robust: Callable[[Program], bool] = lru_cache(1024)(partial(_is_finite, probe))
@@ -112,7 +113,10 @@ class Run:
         if not isinstance(self.rows, np.ndarray):
             return self.rows[:PROBE_ROWS]
         ends = np.unique([problem.X.argmin(axis=0), problem.X.argmax(axis=0)])[:PROBE_ROWS]
-        rows = np.vstack([self.scaling.apply(problem.X[ends]), self.rows[:PROBE_ROWS]])
+        extremes = self.scaling.apply(problem.table.values[ends])
+        rows = np.vstack(
+            [extremes if isinstance(extremes, np.ndarray) else extremes.toarray(), self.rows[:PROBE_ROWS]]
+        )
         return np.vstack([rows, rows * rng.uniform(0, PROBE_STRETCH, rows.shape)])
 
     def first_population(self) -> list[Program]:

@@ -1,12 +1,14 @@
 """Sums and products of linear, polynomial and RBF kernels (Gârdea and Ciortuz, 2007, section 4.1)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
 from typing import Any
 
-from kdsl.language.syntax import Expression, Name, Number, Program, call, index, rounded
+from kdsl.language.program import Program
+from kdsl.language.syntax import Expression, Name, Number, call, index, rounded
 from kdsl.search.papers import trees
 from kdsl.search.papers.genetic import Genetic
 
@@ -23,11 +25,15 @@ class GP(Genetic):
     log_range: float = 10.0
     max_degree: int = 100
 
-    def space(self, rows: Any) -> trees.Space:
+    def space(self, rows: Any, numbers: list[int] | None = None) -> trees.Space:
         kind = trees.Kind({"+": 2, "*": 2}, self._terminal)
         limits = self.initial_depth, self.max_depth, self.max_size
         return trees.Space(
-            (kind,), lambda parts: Program(parts[0]), lambda p: (p.body,), *limits, partial(_gate, rows)
+            (kind,),
+            lambda parts: Program(parts[0]),
+            lambda p: (p.body,),
+            *limits,
+            partial(_gate, rows, range(rows.shape[1]) if numbers is None else numbers),
         )
 
     def operators(self) -> dict[trees.Operator, float]:
@@ -55,9 +61,11 @@ class GP(Genetic):
         return Number(a)
 
 
-def _gate(rows: Any, rng: Random) -> Expression:
+def _gate(rows: Any, columns: Sequence[int], rng: Random) -> Expression:
     """A soft step along one column, at one row's value."""
-    row, column = rng.randrange(rows.shape[0]), rng.randrange(rows.shape[1])
+    if not columns:
+        return Number(0.5)
+    row, column = rng.randrange(rows.shape[0]), columns[rng.randrange(len(columns))]
     return call(
         "step", index(Name("x"), column), rounded(rows[row, column]), rounded(2 ** rng.uniform(-5, 0))
     )

@@ -9,7 +9,7 @@ import numpy as np
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.language.errors import KdslError
 from kdsl.language.expansion import expand
-from kdsl.language.syntax import Program
+from kdsl.language.program import Program
 from kdsl.search.ledger import Score
 from kdsl.search.loop import Individual, Search
 from kdsl.search.outcome import Member, Outcome

@@ -6,7 +6,8 @@ from random import Random
 from typing import Any
 
 from kdsl.language.errors import KdslError
-from kdsl.language.syntax import Expression, Let, Name, Number, Program, call, rounded
+from kdsl.language.program import Program
+from kdsl.language.syntax import Expression, Let, Name, Number, call, rounded
 from kdsl.search.loop import Search
 from kdsl.search.papers import trees
 from kdsl.search.papers.fitness import MEASURES, GramFitness
@@ -44,7 +45,7 @@ class KTree(Genetic):
         if self.measure not in MEASURES:
             raise KdslError(f"the setting `measure` is one of {', '.join(MEASURES)}")
 
-    def space(self, rows: Any) -> trees.Space:
+    def space(self, rows: Any, numbers: list[int] | None = None) -> trees.Space:
         return trees.Space(
             (VECTOR, SCALAR), _assemble, _trees, self.initial_depth, self.max_depth, self.max_size
         )

@@ -6,7 +6,8 @@ from functools import lru_cache
 from random import Random
 from typing import NamedTuple
 
-from kdsl.language.syntax import Call, Expression, Number, Operation, Program, call, operation
+from kdsl.language.program import Program
+from kdsl.language.syntax import Call, Expression, Number, Operation, call, operation
 
 Trees = tuple[Expression, ...]
 Path = tuple[int, ...]

@@ -26,6 +26,11 @@ def vote(decisions: np.ndarray) -> np.ndarray:
     return _tally(decisions)[0].argmax(axis=-1)
 
 
+def class_decisions(decisions: np.ndarray) -> np.ndarray:
+    """As `SVC`'s: for two classes, positive for the second; for more, each class's votes."""
+    return decisions[:, 0] if decisions.shape[1] == 1 else votes_with_confidence(decisions)
+
+
 def votes_with_confidence(decisions: np.ndarray) -> np.ndarray:
     """Each class's votes, moved by less than a third towards the sum of its margins, as in scikit-learn."""
     votes = _tally(decisions)[0]

@@ -1,21 +1,22 @@
 """The fitted function: `kernel(X, vectors) @ coefficients + intercepts`."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from kdsl.compiler.engine import Rows
+from kdsl.compiler.engines import engine_for
 from kdsl.compiler.jit import jit
-from kdsl.compiler.kernel import Kernel, compile
 from kdsl.compiler.threads import parallel_map
-from kdsl.io.records import Record, get, get_array, get_int, get_list, get_optional, require
+from kdsl.io.records import Record, get, get_array, require
+from kdsl.language.program import Program
+from kdsl.language.programs import parse
+from kdsl.table.table import Layout, Table
 
 BLOCK_VALUES = 2**19
 BLOCK_UNIT = 32
-MAX_WIDTH = 2**31
 
 
 class Expansion:
@@ -23,19 +24,23 @@ class Expansion:
 
     def __init__(
         self,
-        kernel: Kernel,
+        program: Program,
         names: tuple[str, ...] | None,
         vectors: Any,
         coefficients: csr_array,
         intercepts: np.ndarray,
     ) -> None:
-        self.kernel, self.names, self.vectors = kernel, names, vectors
+        self.program, self.names, self.vectors = program, names, vectors
         self.coefficients, self.intercepts = coefficients, intercepts
-        self.engine = kernel.bind(vectors, SimpleNamespace(columns=names or ()))
-        self._support = self.engine.prepare(vectors, np.float64)
+        table = Table(vectors, Layout(vectors.shape[1], names))
+        self.engine = engine_for(program, table)
+        self._support = self.engine.prepare(table, np.float64)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Expansion, (self.kernel, self.names, self.vectors, self.coefficients, self.intercepts)
+        return Expansion, (self.program, self.names, self.vectors, self.coefficients, self.intercepts)
+
+    def outputs(self, table: Table, reduce: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        return self.decide(self.engine.prepare(table, np.float64), reduce)
 
     def decide(self, rows: Rows, reduce: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """Each row's outputs, which `reduce` may cut down block by block."""
@@ -57,31 +62,32 @@ class Expansion:
     def to_record(self) -> Record:
         dense = not issparse(self.vectors)
         return {
-            "kernel": str(self.kernel),
-            "names": self.names and list(self.names),
-            "width": self.vectors.shape[1],
+            "kernel": str(self.program),
             "vectors": self.vectors.astype(np.float64) if dense else _sparse_record(self.vectors),
             "coefficients": _sparse_record(self.coefficients),
             "intercepts": self.intercepts,
         }
 
     @classmethod
-    def from_record(cls, record: Record, outputs: int) -> "Expansion":
-        kernel, width = compile(get(record, "kernel", str)), get_int(record, "width", 1, MAX_WIDTH)
-        names = None
-        if get_optional(record, "names", list) is not None:
-            names = tuple(get_list(record, "names", str, width))
-            require(len(set(names)) == width, "two columns have the same name")
-        require(kernel.program.columns in (None, names), "the kernel declares other columns")
+    def from_record(
+        cls, record: Record, width: int, names: tuple[str, ...] | None, outputs: int
+    ) -> "Expansion":
+        program = parse(get(record, "kernel", str))
+        own = program.inputs or (width, None)
+        require(
+            own[0] == width and (own[1] in (None, names) or not names), "the kernel declares other columns"
+        )
+        names = own[1] or names
         intercepts = get_array(record, "intercepts", np.float64, (outputs,))
         coefficients = _sparse_from(get(record, "coefficients", dict), outputs)
         if isinstance(record.get("vectors"), dict):
             vectors = _sparse_from(record["vectors"], width)
         else:
-            vectors = get_array(record, "vectors", np.float64, (None, width))
+            vectors = get_array(record, "vectors", np.float64, (None, width), finite=False)
+            require(not np.isinf(vectors).any(), "`vectors` holds an infinite value")
         require(vectors.shape[0] == coefficients.shape[0], "vectors and coefficients differ in number")
         require(np.diff(coefficients.indptr).all(), "a vector has no coefficient")
-        return cls(kernel, names, vectors, coefficients, intercepts)
+        return cls(program, names, vectors, coefficients, intercepts)
 
 
 @jit(_nrt=False, fastmath={"contract"})

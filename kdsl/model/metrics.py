@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdsl.language.errors import KdslError, suggestion
-from kdsl.svm.pairs import class_scores
+from kdsl.model.pairs import class_scores
 
 
 class Judged(NamedTuple):
