@@ -64,8 +64,9 @@ class Blocks:
             ]
         except (NotUniform, ValueError, RecursionError):
             return term
-        rest = np.flatnonzero(owners == 0)
-        return reduce(join, [make(term.op, self._taken(body, rest))] * bool(len(rest)) + parts)
+        if len(rest := np.flatnonzero(owners == 0)):
+            parts.insert(0, make(term.op, self._taken(body, rest)))
+        return reduce(join, parts)
 
     def owners(self, root: Term) -> np.ndarray:
         """For each element, the number of the place whose indicator it depends on, from 1; or 0."""

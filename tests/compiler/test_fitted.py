@@ -91,6 +91,14 @@ def test_any_program_sees_many_levels_as_their_indicators(text):
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6 * (1 + abs(expected).max()))
 
 
+@pytest.mark.parametrize("name", REFERENCES)
+def test_a_map_whose_columns_all_have_many_levels(name):
+    rows = pd.DataFrame({"town": frame(150, 70).town, "street": frame(150, 60, seed=1).town})
+    x = OneHotEncoder(sparse_output=False).fit_transform(rows.fillna("~"))
+    found = kdsl.compile(f"{name} on standard(x)").fitted(rows)(rows)
+    np.testing.assert_allclose(found, REFERENCES[name](x[:, None], x[None]), atol=1e-8)
+
+
 def test_thousands_of_levels_take_no_column_each():
     rows = frame(12_000, 5000)
     kernel = kdsl.compile("rbf(0.5) on (weights * standard(x))").fitted(rows)
