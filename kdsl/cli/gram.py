@@ -66,7 +66,7 @@ def _numeric_labels(data: Data) -> list[str]:
         return data.schema.spell(data.y)
     codes = {name: str(code) for code, name in enumerate(data.schema.classes)}
     tell("note: LIBSVM's labels are numbers, so " + ", ".join(map(" is ".join, codes.items())))
-    return [codes.get(label, str(len(codes))) for label in data.y.tolist()]
+    return [codes.get(label, str(len(codes))) for label in data.schema.spell(data.y.tolist())]
 
 
 def _precomputed(labels: list[str], blocks: Iterator[np.ndarray], width: int) -> Iterator[bytes]:

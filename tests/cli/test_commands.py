@@ -115,6 +115,13 @@ def test_gram(run, files):
     np.testing.assert_array_equal(labels, y[::2])
 
 
+def test_gram_numbers_true_and_false_labels(run):
+    Path("t.csv").write_text("a,y\n1.5,TRUE\n2.5,FALSE\n0.5,TRUE\n")
+    Path("u.csv").write_text("a,y\n1.5,False\n2.5,True\n")
+    assert [line[0] for line in run("gram", "linear()", "t.csv").out.splitlines()] == list("101")
+    assert [line[0] for line in run("gram", "linear()", "u.csv", "t.csv").out.splitlines()] == list("01")
+
+
 def test_gram_of_files_with_different_highest_indices(run):
     Path("a").write_text("1 1:1 3:2\n")
     Path("b").write_text("1 1:1\n")
