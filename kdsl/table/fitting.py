@@ -83,10 +83,11 @@ def _cells(argument: Term, binder: Binder, table: Table) -> tuple[np.ndarray, Se
         for part in postorder([bound], lambda part: bool(binder.origins(part)))
         if not binder.origins(part)
     ]
-    require_numbers(table.layout, computed_columns(computed, binder))
+    require_numbers(table.layout, used := computed_columns(computed, binder))
     rows = np.asarray(dense(table.values) if table.is_sparse else table.values, np.float64)
     values = evaluate([bound], {X: rows})[bound]
-    is_undefined = np.isinf(values).any(axis=1) | (np.isnan(values).any(axis=1) & ~np.isnan(rows).any(axis=1))
+    is_nan = np.isnan(values[:, np.less(origins, 0)]).any(axis=1)
+    is_undefined = np.isinf(values).any(axis=1) | (is_nan & ~np.isnan(rows[:, list(used)]).any(axis=1))
     if is_undefined.any():
         raise KdslError(
             f"`{quote(argument)}` is not finite in row {is_undefined.argmax()}, so it cannot be fitted"

@@ -187,6 +187,15 @@ def test_what_makes_no_sense_is_refused(text, message):
         kdsl.compile(text).fitted(frame())(frame())
 
 
+def test_a_gap_in_another_column_does_not_hide_an_undefined_value():
+    rows = pd.DataFrame({"a": [1.0, -1, 4], "b": [1, np.nan, 4]})
+    for argument in ("log(x.a)", "[log(x.a), x.b]"):
+        with pytest.raises(KdslError, match="not finite in row 1"):
+            kdsl.compile(f"linear() on standard({argument})").fitted(rows)
+    found = kdsl.compile("linear() on standard(log(x.b))").fitted(rows)(rows)
+    np.testing.assert_allclose(found, np.outer([-1, 0, 1], [-1, 0, 1]), atol=1e-9)
+
+
 def test_a_misspelt_level_is_noted():
     with pytest.warns(kdsl.KdslWarning, match="no level `T1`"):
         kdsl.compile('linear() on (x.town == "T1")').fitted(frame())
