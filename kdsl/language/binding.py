@@ -108,7 +108,7 @@ class Binder:
                 raise KdslError("the order is a whole number, 0 or more")
             case "sum" | "prod" | "esym":
                 return rebuilt(term, args), 1
-            case "eq" | "ne" if {arg.rows for arg in args} == {LEFT, RIGHT} and all(map(self.origins, args)):
+            case "eq" | "ne" if {arg.rows for arg in args} == {LEFT, RIGHT} or "" in _literals(term):
                 args = list(map(self._comparable, args))
         count = 1 if term.op == "interp" else len(args)
         if self._blocks and any(arg in self._blocks for arg in term.args):
@@ -127,7 +127,7 @@ class Binder:
 
     def _comparable(self, cells: Term) -> Term:
         """So that a gap equals a gap."""
-        if cells.op == "where":
+        if not cells.rows or (cells.op == "where" and cells.args[1] is GAP_AS_LEVEL):
             return cells
         return self.members(make("where", make("missing", cells), GAP_AS_LEVEL, cells))
 
@@ -149,7 +149,7 @@ class Binder:
 
     def _aligned(self, term: Term, args: list[Term]) -> list[Term]:
         """The operands, with one value for a column repeated over its block."""
-        if any(arg.op == "level" for arg in postorder(term.args, lambda part: part.op == "concat")):
+        if _literals(term):
             raise KdslError("the fitted map has replaced the levels; compare the column outside the map")
         layouts = [self._blocks[arg] for arg in term.args if arg in self._blocks]
         if len(counts := set(map(len, layouts))) > 1:
@@ -242,6 +242,12 @@ class Binder:
         if not (positions := range(width)[slice(*selector)]):
             raise KdslError("the slice is empty")
         return positions
+
+
+def _literals(term: Term) -> list[str]:
+    """The levels that its operands spell."""
+    parts = postorder(term.args, lambda part: part.op == "concat")
+    return [part.value for part in parts if part.op == "level"]
 
 
 def _fittable(width: int) -> int:

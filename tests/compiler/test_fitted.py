@@ -161,8 +161,17 @@ def test_literals_and_gaps():
         'x.day > date("2024-01-31")': [0, 0, 1, 0, 1],
         'where(missing(x.day), 9, x.day - date("2024-01-30 12:00"))': [-0.5, 0.5, 1.5, 9, 336.5],
         "x.c == z.c": [0, 0, 1, 0, 1],
+        'x.c == ""': [0, 0, 1, 0, 1],
+        'sum(x.c != ["", "AA"])': [1, 2, 1, 2, 1],
     }.items():
         np.testing.assert_array_equal(kdsl.compile(text)(rows)[:, 2], expected, text)
+
+
+@pytest.mark.parametrize("value", ["1 * x", "weights * x", "log(x)", "where(x > 1, 2, x)"])
+def test_a_gap_equals_a_gap_after_a_map(value):
+    rows = np.array([[1], [np.nan], [2], [np.nan]])
+    kernel, labels = kdsl.compile(f"equal() on ({value})").fitted(rows), np.array(list("abcb"))
+    np.testing.assert_array_equal(kernel(rows), labels[:, None] == labels)
 
 
 @pytest.mark.parametrize(
