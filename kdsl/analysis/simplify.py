@@ -236,6 +236,7 @@ def _agree(original: Program, candidate: Program) -> bool:
     before, after = (Probe(expand(program), columns, original.values) for program in (original, candidate))
     points = np.random.default_rng(0).normal(size=(before.affordable(8, MATRIX_BUDGET), columns.width))
     points[::2] = np.abs(points[::2])
+    points[7:] = np.nan  # a row of gaps
     expected, found = before.gram(points), after.gram(points)
     finite = np.isfinite(expected)
     scale = np.abs(expected[finite]).max(initial=1e-3)

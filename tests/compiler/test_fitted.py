@@ -365,3 +365,8 @@ def test_simplify_keeps_the_tables():
     simpler = kdsl.simplify(kernel)
     assert simpler.size < kernel.program.size
     np.testing.assert_allclose(kdsl.compile(simpler)(rows), kernel(rows))
+
+
+def test_simplify_keeps_what_a_gap_gives():
+    simpler = kdsl.simplify("linear() on [missing(0 * x[0]), 1]")
+    np.testing.assert_array_equal(kdsl.compile(simpler)([[3], [np.nan]]), [[1, 1], [1, 2]])
