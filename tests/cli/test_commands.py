@@ -157,6 +157,18 @@ def mixed_file(count=80):
     return table
 
 
+def test_check_keeps_the_formula_for_a_file_with_its_columns_in_another_order(run):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 300))).add_prefix("b")
+    formula = "rbf(0.01) on (weights * standard(x))"
+    Path("k.kernel").write_text(
+        str(kdsl.compile(formula).fitted(rows).set_params(weights=np.arange(300) / 300))
+    )
+    rows.assign(y=[0, 1] * 10).to_csv("same.csv", index=False)
+    rows.iloc[:, ::-1].assign(more=rows.b0, y=[0, 1] * 10).to_csv("other.csv", index=False)
+    same, other = (run("check", "k.kernel", "--data", name).out for name in ("same.csv", "other.csv"))
+    assert same == other and f"{formula}\n" in other and len(other) < 3000
+
+
 def test_the_label_is_no_column_of_a_gram_matrix(run):
     Path("t.csv").write_text("a,b,price\n1,2,10.5\n0.5,1,20.5\n0,0,3\n")
     assert run("gram", "linear()", "t.csv").out.startswith("10.5 0:1 1:5 2:2.5 3:0\n")
