@@ -147,7 +147,7 @@ def on_file(program: "Program", data: "Data", scale: bool = False) -> tuple["Pro
     table = intake._replace(kept=None).table(data.table)
     program = fitted(for_table(program, data.table, not data.schema.has_header, scale), table)
     warn_of_absent_levels(program, table)
-    return program, intake, table
+    return program, intake.for_kernels([program]), table
 
 
 def claim_output(path: Path, force: bool) -> None:

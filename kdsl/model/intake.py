@@ -1,17 +1,21 @@
 """How a model takes later rows: as the table that it was trained on."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdsl.language.binding import Binder
 from kdsl.language.errors import KdslError, KdslWarning
+from kdsl.language.expansion import expand
+from kdsl.language.program import Program
 from kdsl.table.reading import as_table, unseen_levels
 from kdsl.table.sparse import cut, dense, stays_sparse
 from kdsl.table.spelling import shown
 from kdsl.table.statistics import median
 from kdsl.table.table import Layout, Table
-from kdsl.table.usage import has_words
+from kdsl.table.usage import columns_of, computed_columns, has_words
 
 MAX_UNCUT = 2**21
 
@@ -54,6 +58,17 @@ class Intake(NamedTuple):
         fills[np.isnan(values).any(axis=0)] = np.nan
         fills[[at for at, field in layout.fields.items() if has_words(field)]] = np.nan
         return cls(layout._replace(names=layout.names and tuple(layout.names)), fills, kept)
+
+    def for_kernels(self, programs: Iterable[Program]) -> "Intake":
+        """It fills only the gaps that these fitted kernels could not take themselves."""
+        if self.fills is None or self.kept is not None:
+            return self
+        fills = np.full_like(self.fills, np.nan)
+        for program in programs:
+            binder = Binder(program.inputs or columns_of(Table(None, self.layout)))
+            needed = list(computed_columns([binder.bind(expand(program))], binder, unfilled=True))
+            fills[needed] = self.fills[needed]
+        return self._replace(fills=fills)
 
     @property
     def width(self) -> int:

@@ -52,11 +52,19 @@ def has_words(field: Field) -> bool:
     return field.kind == "text" or any(map(is_word, field.levels))
 
 
-def computed_columns(terms: Sequence[Term], binder: Binder) -> set[int]:
-    """Those whose cells bound terms take as numbers, and do not only compare or test for gaps."""
+def computed_columns(terms: Sequence[Term], binder: Binder, unfilled: bool = False) -> set[int]:
+    """Those whose cells bound terms take as numbers, and do not only compare or test for gaps.
+
+    With `unfilled`, only where they do so without filling the gaps first.
+    """
+
+    def takes_gaps(term: Term) -> bool:
+        is_filling = term.op == "where" and term.args[0] is Term("missing", term.args[2:])
+        return is_filling and (unfilled or term.args[1] is GAP_AS_LEVEL)
+
     operands = {*terms}
     for term in postorder(terms):
-        if term.op not in NOT_COMPUTING and not (term.op == "where" and term.args[1] is GAP_AS_LEVEL):
+        if term.op not in NOT_COMPUTING and not takes_gaps(term):
             operands.update(term.args)
     return {at for term in operands for at in binder.origins(term)} - {-1}
 

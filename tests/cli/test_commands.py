@@ -169,6 +169,18 @@ def test_check_keeps_the_formula_for_a_file_with_its_columns_in_another_order(ru
     assert same == other and f"{formula}\n" in other and len(other) < 3000
 
 
+def test_later_gaps_reach_a_kernel_that_takes_them(run):
+    Path("t.csv").write_text("a,grade,y\n1.5,10,p\n2.5,20,q\n0.5,30,p\n")
+    Path("u.csv").write_text("a,grade\n,\n")
+    for kernel, expected in {
+        "linear() on onehot(x.grade)": [0, 0, 0],
+        "(x.grade == z.grade) + x.a * z.a": [1.5 * 1.5, 1.5 * 2.5, 1.5 * 0.5],
+        "linear() on [standard(x.a), 1 + missing(x.a)]": [2, 2, 2],
+    }.items():
+        run("gram", kernel, "u.csv", "t.csv", "-o", "k.npy", "--force")
+        np.testing.assert_allclose(np.load("k.npy")[0], expected, atol=1e-9)
+
+
 def test_the_label_is_no_column_of_a_gram_matrix(run):
     Path("t.csv").write_text("a,b,price\n1,2,10.5\n0.5,1,20.5\n0,0,3\n")
     assert run("gram", "linear()", "t.csv").out.startswith("10.5 0:1 1:5 2:2.5 3:0\n")
