@@ -45,9 +45,18 @@ def _partials(op: str) -> list[Any]:
     return [sympy.powsimp(formula.diff(by)).xreplace({formula: RESULT}) for by in symbols]
 
 
+def times_partial(term: Term, at: int, slope: Term) -> Term:
+    """`slope` times a primitive's derivative by one of its arguments."""
+    partial = _partials(term.op)[at]
+    return ZERO if partial == 0 or slope is ZERO else _product(partial, slope, _meanings(term))
+
+
+def _meanings(term: Term) -> dict[Any, Term]:
+    return {RESULT: term, **{symbol(at): arg for at, arg in enumerate(term.args)}}
+
+
 def _chained(term: Term, inner: list[Term], may_overflow: set[Term]) -> Term:
-    meanings = {RESULT: term, **{symbol(at): arg for at, arg in enumerate(term.args)}}
-    parts = []
+    meanings, parts = _meanings(term), []
     for at, (partial, slope) in enumerate(zip(_partials(term.op), inner, strict=True)):
         if slope is ZERO or partial == 0:
             continue
@@ -56,7 +65,7 @@ def _chained(term: Term, inner: list[Term], may_overflow: set[Term]) -> Term:
             # These flatten out faster than an overflowing argument grows.
             part = make("where", from_sympy(partial, meanings), part, ZERO)
         parts.append(part)
-    return reduce(_plus, parts, ZERO)
+    return reduce(plus, parts, ZERO)
 
 
 def _product(partial: Any, slope: Term, meanings: dict[Any, Term]) -> Term:
@@ -93,7 +102,7 @@ def _structural(term: Term, inner: list[Term]) -> Term:
         case "pick" | "select":
             return make(term.op, slope, value=term.value) if slope.is_vector else slope
         case "interp":
-            return _times(_steps(values, term.args[1].value, term.args[2].value), slope)
+            return _times(slopes_between(values, term.args[1].value, term.args[2].value), slope)
         case "prod":
             return _of_product(values, slope)
         case "esym":
@@ -119,12 +128,12 @@ def _of_esym(values: Term, order: Term, slope: Term) -> Term:
     result, weighted = ZERO, _shaped(slope, values)
     for lower in reversed(range(int(order.value))):
         rest = make("esym", values, const(lower)) if lower else ONE
-        result = _plus(result, _times(rest, make("sum", weighted)))
+        result = plus(result, _times(rest, make("sum", weighted)))
         weighted = _times(make("neg", values), weighted)
     return result
 
 
-def _steps(value: Term, knots: tuple[float, ...], images: tuple[float, ...]) -> Term:
+def slopes_between(value: Term, knots: tuple[float, ...], images: tuple[float, ...]) -> Term:
     """The slope of a piecewise-linear map, as such a map that changes just below each knot."""
     slopes = [(images[at + 1] - images[at]) / (knots[at + 1] - knots[at]) for at in range(len(knots) - 1)]
     table: dict[float, float] = {}
@@ -143,7 +152,7 @@ def _shaped(slope: Term, like: Term) -> Term:
     return make("where", like, slope, slope)
 
 
-def _plus(a: Term, b: Term) -> Term:
+def plus(a: Term, b: Term) -> Term:
     if a is ZERO or b is ZERO:
         return b if a is ZERO else a
     if a.op == b.op == "where" and a.args[0] is b.args[0] and a.args[2] is b.args[1] is ZERO:

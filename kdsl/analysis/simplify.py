@@ -21,7 +21,7 @@ from kdsl.language.expansion import Expander, Function, expand, prelude_scope
 from kdsl.language.maps import open_parts
 from kdsl.language.primitives import PRIMITIVES
 from kdsl.language.program import Program
-from kdsl.language.programs import as_program, parse
+from kdsl.language.programs import as_program, names_in, parse, without_unused
 from kdsl.language.scales import MAPS
 from kdsl.language.syntax import (
     CHAINING,
@@ -33,7 +33,6 @@ from kdsl.language.syntax import (
     Name,
     Number,
     Operation,
-    Param,
     String,
     Vector,
     call,
@@ -71,7 +70,7 @@ class Simplifier:
         self.holes: dict[Term, Term] = {}
         self.texts: dict[Term, Expression] = {}
         self.partial: set[Term] = set()
-        if "linear" in _names(start) - self.declared:
+        if "linear" in names_in(start) - self.declared:
             self.texts[canonical(expand(parse("linear()")))] = call("linear")
         self.render = Renderer(self.texts, self.declared)
         self.shorten = Shortener(lambda form: self.render(form).size, self.is_total)
@@ -84,7 +83,7 @@ class Simplifier:
             )
             self.scope[item.name] = self.meaning(item)
         body = self.simplified(self.start.body)
-        return _without_unused(replace(self.start, body=body, declarations=tuple(declarations)))
+        return without_unused(replace(self.start, body=body, declarations=tuple(declarations)))
 
     def meaning(self, item: Declaration) -> Term | Function:
         if isinstance(item, Def):
@@ -200,7 +199,7 @@ def _inlined(program: Program) -> Program:
     for at, item in enumerate(program.declarations):
         if isinstance(item, Let):
             is_kept = Name(item.name) in maps or any(map(_is_table, item.value.walk()))
-            would_be_captured = any(order.get(name, -1) >= at for name in _names(item))
+            would_be_captured = any(order.get(name, -1) >= at for name in names_in(item))
             item = replace(item, value=inlined(item.value))
             if (limit := limit - item.value.size) < 0:
                 return program
@@ -209,23 +208,7 @@ def _inlined(program: Program) -> Program:
         declarations.append(item)
     if (body := inlined(program.body)).size > limit:
         return program
-    return _without_unused(replace(program, body=body, declarations=tuple(declarations)))
-
-
-def _names(item: Declaration | Program) -> set[str]:
-    roots = [] if isinstance(item, Param) else [item.value if isinstance(item, Let) else item.body]
-    if isinstance(item, Def):
-        roots += [default for _, default in item.parameters if default]
-    return {node.name for root in roots for node in root.walk() if isinstance(node, Name | Call)}
-
-
-def _without_unused(program: Program) -> Program:
-    used, kept = _names(program), []
-    for item in reversed(program.declarations):
-        if isinstance(item, Param) or item.name in used:
-            used |= _names(item)
-            kept.append(item)
-    return replace(program, declarations=tuple(reversed(kept)))
+    return without_unused(replace(program, body=body, declarations=tuple(declarations)))
 
 
 def _agree(original: Program, candidate: Program) -> bool:

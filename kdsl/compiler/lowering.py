@@ -29,6 +29,15 @@ def lower(roots: Sequence[Term], binder: Binder) -> list[Term]:
     return [done.get(root, root) for root in roots]
 
 
+def unrolled(reduction: Term, binder: Binder) -> Term:
+    """A lowered reduction as a formula in the single elements."""
+    body = reduction.args[0]
+    elements = [_take(body, (at,), binder) for at in range(binder.width(body))]
+    if reduction.op == "esym":
+        return _esym(elements, int(reduction.args[1].value))
+    return reduce(add if reduction.op == "sum" else mul, elements)
+
+
 def _lowered(term: Term, binder: Binder) -> Term:
     if not is_pair(term):
         return term

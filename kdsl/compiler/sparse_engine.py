@@ -192,6 +192,22 @@ def _own_parts(body: Body, left: SparseVector, right: SparseVector) -> tuple[Arr
     )
 
 
+def dense_parts(roots: Sequence[Term], matrix: Any) -> dict[Term, Array]:
+    """The values of the smallest parts of these row maps that read sparse rows, and are narrow themselves."""
+
+    def narrows(term: Term) -> bool:
+        return (
+            X in term.args if term.op in ("pick", "select") else term.op == "sum" and X in _base(term.args[0])
+        )
+
+    parts = list(filter(narrows, postorder(roots, lambda term: not narrows(term))))
+    with np.errstate(all="ignore"):
+        sums = _map_rows([part for part in parts if part.op == "sum"], sparse.csr_array(matrix), {})[0]
+    return {
+        part: sums[part] if part.op == "sum" else matrix[:, np.ravel(part.value)].toarray() for part in parts
+    }
+
+
 def _slices(count: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
