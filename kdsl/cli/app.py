@@ -85,6 +85,9 @@ def evolve(
     max_time: Annotated[float | None, Option(metavar="S", help="Search for this many seconds.")] = None,
     jobs: Annotated[int, Option(help="Threads; -1 is all cores.")] = -1,
     start: Annotated[list[str] | None, Option(metavar="KERNEL", help="A kernel to begin from.")] = None,
+    max_columns: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most columns that the kernel may read.")
+    ] = None,
     metric: Metric = None,
     class_weight: Balanced = None,
     target: Target = None,
@@ -115,7 +118,17 @@ def evolve(
     from kdsl.cli.evolve import run
 
     search = SearchOptions(
-        method, seed, jobs, max_evaluations, max_time, metric, class_weight, start, setting, scheduler
+        method,
+        seed,
+        jobs,
+        max_evaluations,
+        max_time,
+        metric,
+        class_weight,
+        start,
+        setting,
+        scheduler,
+        max_columns,
     )
     if not run(
         DataOptions(data, target, drop, keep, groups, task, missing, encoding),

@@ -124,7 +124,16 @@ def _search(summary: Summary, splits: list[Split], is_held_out: bool, is_nested:
 
 def _rival(model: EvolvedKernelModel) -> EvolvedKernelModel:
     cleared = dict.fromkeys(
-        ["max_evaluations", "max_time", "start", "settings", "scheduler", "checkpoint", "callback"]
+        [
+            "max_evaluations",
+            "max_time",
+            "max_columns",
+            "start",
+            "settings",
+            "scheduler",
+            "checkpoint",
+            "callback",
+        ]
     )
     rival: EvolvedKernelModel = clone(model).set_params(method="rbf", **cleared)
     return rival

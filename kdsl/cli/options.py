@@ -59,6 +59,7 @@ class SearchOptions(NamedTuple):
     start: list[str] | None = None
     settings: list[str] | None = None
     scheduler: str | None = None
+    max_columns: int | None = None
 
     def estimator(self, data: "Data") -> "EvolvedKernelModel":
         from kdsl.search.estimators import estimator_for
@@ -72,7 +73,9 @@ class SearchOptions(NamedTuple):
         model.set_params(
             max_evaluations=self.max_evaluations, max_time=self.max_time, scheduler=self.scheduler
         )
-        model.set_params(start=[*map(kernel_argument, self.start or [])], settings=settings)
+        model.set_params(
+            start=[*map(kernel_argument, self.start or [])], settings=settings, max_columns=self.max_columns
+        )
         weights = class_weights(self.class_weight, data)
         return model.set_params(class_weight=weights) if weights else model
 
@@ -90,7 +93,7 @@ class MachineOptions(NamedTuple):
     def trained(self, data: "Data") -> "Model":
         from kdsl.analysis.check import vet
         from kdsl.model.metrics import metric_named
-        from kdsl.svm.models import Examples, train_model
+        from kdsl.svm.models import Examples, Recipe, train_model
 
         program, intake, table = on_file(kernel_argument(self.kernel), data, self.scale)
         if intake.kept is not None:
@@ -100,7 +103,7 @@ class MachineOptions(NamedTuple):
         examples = Examples.of(
             table, data.y, data.weights, None, metric, class_weights(self.class_weight, data)
         )
-        return train_model([program], intake, examples, self.C, self.epsilon, schema_=data.schema)
+        return train_model([program], intake, examples, Recipe(self.C, self.epsilon), schema_=data.schema)
 
 
 def class_weights(option: str | None, data: "Data") -> Any:

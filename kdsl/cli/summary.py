@@ -8,6 +8,8 @@ from typing import Any
 from kdsl.cli.console import shortened, table
 from kdsl.io.dataset import Data
 from kdsl.language.notation import number_text
+from kdsl.language.program import Program
+from kdsl.language.syntax import Expression, Name, Number, vector
 from kdsl.model.metrics import METRICS, Judged, Metric
 from kdsl.search.assessment import Comparison
 from kdsl.search.estimators import EvolvedKernelModel
@@ -23,6 +25,17 @@ VERDICTS = {
     "no better": "The evolved kernel is no better than the tuned RBF.",
     "chance": "The evolved kernel is no better than chance, within noise: no win.",
 }
+
+
+def with_numbers(program: Program) -> str:
+    """The formula on one line, with its `param`s' values in their places."""
+    params = {name: param.value for name, param in program.params.items() if not param.columns}
+
+    def filled(node: Expression) -> Expression:
+        value = params.get(node.name) if isinstance(node, Name) else None
+        return node if value is None else vector(value) if isinstance(value, tuple) else Number(value)
+
+    return shortened(str(program.body.rewritten(filled)), LONG_LINE)
 
 
 @dataclass
@@ -110,9 +123,7 @@ class Summary:
         model, (*declarations, body) = self.model, self.model.kernel_.formula.split("\n")
         if brief and max(map(len, declarations), default=0) > LONG_LINE:
             declarations = [f"# shortened; the whole is in {self.files[0]}", *map(shortened, declarations)]
-        front = [
-            [str(size), f"{loss:.4g}", shortened(str(kernel.body))] for size, loss, kernel in model.front_
-        ]
+        front = [[str(size), f"{loss:.4g}", with_numbers(kernel)] for size, loss, kernel in model.front_]
         members = [
             [
                 ", ".join(f"{name}: {value:.2f}" for name, value in confidences.items()),
@@ -129,6 +140,14 @@ class Summary:
             **self.weights(),
             "In words": list(model.outcome_.sentences),
             "Columns that matter": [", ".join(columns)] * bool(columns),
+            f"Start kernels, with their {model.outcome_.loss_name}": [
+                line
+                for formula, loss, fate in model.outcome_.starts
+                for line in (
+                    shortened(" ".join(formula.split())),
+                    f"  {f'{loss:.4g}: it' if loss is not None else 'It'} {fate}.",
+                )
+            ],
             "Members, with their confidence in each class": table(members).splitlines(),
             f"Front of size against {model.outcome_.loss_name}": table(front).splitlines() * (len(front) > 1),
             f"Score ({self.metric.name}) on {self.unseen}": [
@@ -152,6 +171,8 @@ class Summary:
             "C": model.C_,
             "epsilon": getattr(model, "epsilon_", None),
             "model": self.machine.partition(" with")[0],
+            "loss": model.model_.training.loss or None,
+            "target_power": model.model_.warp.power if model.is_regression else None,
             "method": model.method,
             "task": self.data.task,
             "seed": model.seed_,
@@ -166,6 +187,7 @@ class Summary:
             "front": [
                 {"size": size, "loss": loss, "kernel": str(kernel)} for size, loss, kernel in model.front_
             ],
+            "starts": [start._asdict() for start in model.outcome_.starts],
             "members": [
                 {"kernel": str(kernel), "confidences": confidences} for confidences, kernel in self.members()
             ],

@@ -37,11 +37,6 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
 
 
-def write_text(path: PathLike, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode())
-
-
 def ensure_writable(path: PathLike) -> None:
     """Fail now if `atomic_write(path)` is bound to fail later. Leaves nothing behind."""
     with os_errors("write", path):

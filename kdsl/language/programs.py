@@ -152,6 +152,22 @@ def without_names(program: Program, width: int, names: Any) -> Program:
     return parse(str(Program(as_syntax(bound), tuple(program.params.values()))))
 
 
+def names_in(item: Declaration | Program) -> set[str]:
+    roots = [] if isinstance(item, Param) else [item.value if isinstance(item, Let) else item.body]
+    if isinstance(item, Def):
+        roots += [default for _, default in item.parameters if default]
+    return {node.name for root in roots for node in root.walk() if isinstance(node, Name | Call)}
+
+
+def without_unused(program: Program, params_too: bool = False) -> Program:
+    used, kept = names_in(program), []
+    for item in reversed(program.declarations):
+        if item.name in used or (isinstance(item, Param) and not params_too):
+            used |= names_in(item)
+            kept.append(item)
+    return replace(program, declarations=tuple(reversed(kept)))
+
+
 def _rewritten(item: Declaration, rewrite: Callable[[Expression, frozenset[str]], Expression]) -> Declaration:
     """`rewrite` is given each of its expressions, and the names that parameters hide there."""
     if isinstance(item, Let):
@@ -164,19 +180,8 @@ def _rewritten(item: Declaration, rewrite: Callable[[Expression, frozenset[str]]
     return item
 
 
-def _roots(program: Program) -> list[Expression]:
-    roots = [program.body]
-    for item in program.declarations:
-        if isinstance(item, Let):
-            roots.append(item.value)
-        elif isinstance(item, Def):
-            roots += [item.body, *(default for _, default in item.parameters if default)]
-    return roots
-
-
 def _all_names(program: Program) -> set[str]:
-    used = {node.name for root in _roots(program) for node in root.walk() if isinstance(node, Name | Call)}
-    return used | {item.name for item in program.declarations}
+    return names_in(program).union(*({item.name, *names_in(item)} for item in program.declarations))
 
 
 def _free_names(program: Program) -> set[str]:

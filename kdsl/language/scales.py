@@ -8,11 +8,12 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from kdsl.language.levels import level_value
-from kdsl.language.terms import Term, const, make
+from kdsl.language.terms import Term, const, make, postorder
 
 # The value of a level's own element in each map. `filled` and `codes` give one element for a column.
 HEIGHTS = {"standard": 1.0, "logscale": 1.0, "rank": 0.25, "onehot": 1.0}
 MAPS = (*HEIGHTS, "filled", "codes")
+CARRYING = ("x", "z", "pick", "select", "concat")
 
 
 class Scale(NamedTuple):
@@ -101,7 +102,14 @@ def _numbers(
         return const(getattr(scale, field) for scale in scales)
 
     if fills:
-        values = make("where", make("missing", values), each("gap"), values)
+        # A ratio or logarithm of columns may be infinite on a new row, and then counts as a gap.
+        is_computed = any(part.op not in CARRYING for part in postorder([values]))
+        values = make(
+            "where",
+            make("missing", make("sub", values, values) if is_computed else values),
+            each("gap"),
+            values,
+        )
     if logs:
         values = make("log", make("max", make("add", values, each("shift")), each("floor")))
     if is_linear:

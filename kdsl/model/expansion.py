@@ -60,10 +60,9 @@ class Expansion:
         return np.concatenate(parallel_map(decide_block, range(0, max(1, len(rows)), step)))
 
     def to_record(self) -> Record:
-        dense = not issparse(self.vectors)
         return {
             "kernel": str(self.program),
-            "vectors": self.vectors.astype(np.float64) if dense else _sparse_record(self.vectors),
+            "vectors": rows_record(self.vectors),
             "coefficients": _sparse_record(self.coefficients),
             "intercepts": self.intercepts,
         }
@@ -80,11 +79,7 @@ class Expansion:
         names = own[1] or names
         intercepts = get_array(record, "intercepts", np.float64, (outputs,))
         coefficients = _sparse_from(get(record, "coefficients", dict), outputs)
-        if isinstance(record.get("vectors"), dict):
-            vectors = _sparse_from(record["vectors"], width)
-        else:
-            vectors = get_array(record, "vectors", np.float64, (None, width), finite=False)
-            require(not np.isinf(vectors).any(), "`vectors` holds an infinite value")
+        vectors = rows_from(record, "vectors", width)
         require(vectors.shape[0] == coefficients.shape[0], "vectors and coefficients differ in number")
         require(np.diff(coefficients.indptr).all(), "a vector has no coefficient")
         return cls(program, names, vectors, coefficients, intercepts)
@@ -99,6 +94,18 @@ def _accumulate(
             row, target, value = gram[vector], sums[outputs[entry]], values[entry]
             for t in range(len(row)):
                 target[t] += value * row[t]
+
+
+def rows_record(values: Any) -> Any:
+    return _sparse_record(values) if issparse(values) else values.astype(np.float64)
+
+
+def rows_from(record: Record, name: str, width: int) -> Any:
+    if isinstance(record.get(name), dict):
+        return _sparse_from(record[name], width)
+    values = get_array(record, name, np.float64, (None, width), finite=False)
+    require(not np.isinf(values).any(), f"`{name}` holds an infinite value")
+    return values
 
 
 def _sparse_record(matrix: csr_array) -> Record:

@@ -20,6 +20,14 @@ class Member(NamedTuple):
     confidences: tuple[float, ...]
 
 
+class Start(NamedTuple):
+    """A kernel that the search was given, its loss once tuned, and what became of it."""
+
+    formula: str
+    loss: float | None
+    fate: str
+
+
 class Training(NamedTuple):
     machine: str  # one of `MACHINES`
     C: float
@@ -30,6 +38,8 @@ class Training(NamedTuple):
     class_weight: str = ""  # as the user gave it
     weighs_rows: bool = False
     positive: int = 1  # of two classes, the one whose F1 counts
+    loss: str = ""  # of a classifier that is not a plain SVM: "squared_hinge" or "logistic"
+    loss_C: float | None = None  # its own C; `C` is then the one for a plain SVM
 
 
 class Findings(NamedTuple):
@@ -43,3 +53,4 @@ class Findings(NamedTuple):
     sentences: tuple[str, ...] = ()
     importances: tuple[float, ...] = ()
     loss_name: str = ""
+    starts: tuple[Start, ...] = ()

@@ -16,6 +16,7 @@ from kdsl.language.programs import parse
 from kdsl.language.scales import Scale
 from kdsl.language.syntax import Name, call, operation
 from kdsl.language.tables import MAX_FITTED_COLUMNS, Columns, Tables, column_text
+from kdsl.model.warp import Warp
 from kdsl.table.table import Field, Layout
 
 MACHINES = {"KernelSVC": "SVC", "KernelSVR": "SVR", "KernelRidgeRegressor": "kernel ridge"}
@@ -33,6 +34,7 @@ def upgraded(old: Record) -> Record:
         **{name: old.get(name) for name in ("metric", "rows")},
         "class_weight": _class_weight(old, classes),
         "weighs_rows": old.get("weighted_rows"),
+        "loss": "",
         "positive": old.get("rarer_class"),
     }
     front = get_list(old, "front", dict)
@@ -41,6 +43,7 @@ def upgraded(old: Record) -> Record:
         "front": [entry | {"kernel": encoder.kernel(get(entry, "kernel", str))} for entry in front],
         "importances": [],
         "loss_name": "loss",
+        "starts": [],
     }
     return {
         "intake": encoder.intake(),
@@ -49,6 +52,7 @@ def upgraded(old: Record) -> Record:
         "classes": classes,
         "confidences": predictor.get("confidences"),
         "best": predictor["best"],
+        "warp": Warp()._asdict(),
         "schema": old.get("schema"),
         "findings": findings,
     }

@@ -5,10 +5,22 @@ positive decision favours the pair's second class.
 """
 
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from kdsl.compiler.jit import jit
+
+
+class Calibration(NamedTuple):
+    """From `class_scores` to probabilities."""
+
+    slope: float
+    offsets: np.ndarray
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(self.slope * scores + self.offsets, axis=1)
 
 
 def count_classes(n_pairs: int) -> int:

@@ -1,20 +1,28 @@
 """A trained model: one kernel machine, or several that vote."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from kdsl.language.errors import KdslError
+from kdsl.language.levels import TRUTHS
 from kdsl.language.program import Program
 from kdsl.model.expansion import Expansion
 from kdsl.model.findings import Training
 from kdsl.model.intake import Intake
 from kdsl.model.metrics import Judged
-from kdsl.model.pairs import class_decisions, vote
+from kdsl.model.pairs import Calibration, class_decisions, class_scores, vote
+from kdsl.model.spread import Spread
+from kdsl.model.warp import POWERS, Warp
 from kdsl.table.spelling import listed, shown
 from kdsl.table.table import Table
+
+UNCALIBRATED = (
+    "this model knows no probabilities: its file is of format 1, or its kernel is not valid; fit it again"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,21 +35,78 @@ class Predictor:
     classes: np.ndarray | None = None
     confidences: np.ndarray | None = None
     best: int = 0
+    calibration: Calibration | None = None
+    warp: Warp = field(default=Warp())
+    spread: Spread | None = None
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """With `return_std`, a regression also gives the standard deviation of each row's target."""
+        if return_std:
+            outputs, deviations = self._deviations(X)
+            below, above = (self.warp.back(outputs + side * deviations, is_mean=False) for side in (-1, 1))
+            return self.warp.back(outputs), deviations if self.warp.power == 1 else (above - below) / 2
         table = self.intake.table(X)
         if self.classes is None:
-            return self._outputs(table)[:, 0]
-        codes = self._outputs(table, vote) if self.confidences is None else self._votes(table).argmax(axis=1)
-        return self.classes[codes]
+            return self.warp.back(self._outputs(table)[:, 0])
+        if self.confidences is not None:
+            return self.classes[self._votes(table).argmax(axis=1)]
+        return self.classes[
+            self._outputs(table, lambda pairs: self._logits(pairs).argmax(axis=1))
+            if self.calibration
+            else self._outputs(table, vote)
+        ]
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """For each row, the low and high end between which its target lies with this probability."""
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise KdslError(f"the level is a number between 0 and 1, such as 0.9, not {level!r:.40}")
+        outputs, deviations = self._deviations(X)
+        assert self.spread
+        ends = [min(self.spread.quantile((1 - level) / 2), 0), max(self.spread.quantile((1 + level) / 2), 0)]
+        low, high = self.warp.back(outputs[:, None] + deviations[:, None] * ends, is_mean=False).T
+        return np.column_stack([np.minimum(low, self.warp.back(outputs)), high])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each class. `predict` gives the likeliest."""
+        if self.calibration is None:
+            raise KdslError(
+                UNCALIBRATED
+                if self.classes is not None
+                else "a regression has no classes; use `predict_interval`"
+            )
+        table = self.intake.table(X)
+        return self.calibration.probabilities(
+            self._outputs(table, class_scores) if self.confidences is None else self._votes(table)
+        )
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """As `SVC`'s: for two classes, positive for the second; for more, each class's votes."""
+        """For two classes, positive for the second; for more, a score for each. The highest is predicted."""
         if self.classes is None:
             raise KdslError("a regression model has no decision function; use `predict`")
-        if self.confidences is None:
-            return self._outputs(self.intake.table(X), class_decisions)
-        return self.pair_decisions(X)[:, 0] if len(self.classes) == 2 else self._votes(self.intake.table(X))
+        table = self.intake.table(X)
+        if self.confidences is None and not self.calibration:
+            return self._outputs(table, class_decisions)
+        scores = self._outputs(table, self._logits) if self.confidences is None else self._votes(table)
+        return (
+            (scores[:, 1] - scores[:, 0]) / (2 if self.confidences is None else 1)
+            if len(self.classes) == 2
+            else scores
+        )
+
+    def _logits(self, pairs: np.ndarray) -> np.ndarray:
+        """In the units of the margins."""
+        assert self.calibration
+        return class_scores(pairs) + self.calibration.offsets / self.calibration.slope
+
+    def _deviations(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        if self.spread is None:
+            raise KdslError(
+                UNCALIBRATED if self.classes is None else "classes have no interval; use `predict_proba`"
+            )
+        expansion = self.expansions[self.best]
+        rows = expansion.engine.prepare(self.intake.table(X), np.float64)
+        outputs = expansion.decide(rows)[:, 0]
+        return outputs, self.spread.deviations(expansion.engine, rows, outputs)
 
     def pair_decisions(self, X: Any) -> np.ndarray:
         """For each pair of classes, positive for its second; for regression, the predictions as a column."""
@@ -72,8 +137,10 @@ class Predictor:
         )
         if self.classes is None:
             return Judged(y.astype(np.float64), said, said[:, None], ones)
-        codes = {label: code for code, label in enumerate(self.classes.tolist())}
-        y, said = (np.array([codes.get(label, len(codes)) for label in side.tolist()]) for side in (y, said))
+        codes = {_key(label): code for code, label in enumerate(self.classes.tolist())}
+        y, said = (
+            np.array([codes.get(_key(label), len(codes)) for label in side.tolist()]) for side in (y, said)
+        )
         decisions = self.pair_decisions(X) if self.training.metric == "auc" else said[:, None]
         return Judged(y, said, decisions, ones, self.classes, self.training.positive)
 
@@ -113,9 +180,23 @@ class Predictor:
             remarks.append(
                 "The model is kernel ridge regression with noise 1 / C and an intercept, not an SVR."
             )
+        if training.loss:
+            remarks.append(
+                f"The model has the {training.loss.replace('_', ' ')} loss, at C = {training.loss_C:g}; "
+                f"C = {training.C:g} is the best for a plain SVM."
+            )
+        if self.calibration and self.calibration.offsets.any():
+            remarks.append("It predicts the likeliest class, by probabilities calibrated on held-out rows.")
+        if self.warp.power != 1:
+            remarks.append(f"It models the {POWERS[self.warp.power]} of the target.")
         if training.landmarks:
             remarks.append(
                 f"The model is a Nyström approximation on {training.landmarks:,} landmarks, "
                 "as an exact fit would be too slow."
             )
         return remarks
+
+
+def _key(label: Any) -> Any:
+    """A truth value is one class, as a bool or as text."""
+    return TRUTHS.get(label.lower(), label) if isinstance(label, str) else label

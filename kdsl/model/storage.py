@@ -20,11 +20,14 @@ from kdsl.io.records import (
 from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError
 from kdsl.language.programs import parse
-from kdsl.model.expansion import Expansion
-from kdsl.model.findings import MACHINES, Findings, FrontEntry, Training
+from kdsl.model.expansion import Expansion, rows_from, rows_record
+from kdsl.model.findings import MACHINES, Findings, FrontEntry, Start, Training
 from kdsl.model.intake import Intake
 from kdsl.model.metrics import metric_named
+from kdsl.model.pairs import Calibration
 from kdsl.model.predictor import Predictor
+from kdsl.model.spread import MOST_ANCHORS, SCORES, Spread
+from kdsl.model.warp import POWERS, Warp
 
 LABEL_TYPES = (str, int, float, bool)
 
@@ -38,8 +41,13 @@ def record_of(model: Predictor, schema: Schema | None, findings: Findings) -> Re
         "classes": None if model.classes is None else _labels(model.classes),
         "confidences": model.confidences,
         "best": model.best,
+        "calibration": model.calibration and model.calibration._asdict(),
+        "warp": model.warp._asdict(),
+        "spread": model.spread
+        and model.spread.__getstate__() | {"anchors": rows_record(model.spread.anchors)},
         "schema": schema and schema.to_record(),
-        "findings": findings._asdict() | {"front": front},
+        "findings": findings._asdict()
+        | {"front": front, "starts": [start._asdict() for start in findings.starts]},
     }
 
 
@@ -67,7 +75,39 @@ def fields_from(record: Record) -> tuple[Any, ...]:
         _training(get(record, "training", dict), count),
         _findings(get(record, "findings", dict)),
     )
-    return intake, expansions, training, classes, confidences, best, schema, findings
+    return (
+        intake,
+        expansions,
+        training,
+        classes,
+        confidences,
+        best,
+        *_doubts(record, count, intake.width),
+        schema,
+        findings,
+    )
+
+
+def _doubts(record: Record, classes: int, width: int) -> tuple[Calibration | None, Warp, Spread | None]:
+    calibration = spread = None
+    if (fields := get_optional(record, "calibration", dict)) is not None:
+        calibration = Calibration(
+            get_float(fields, "slope", low=1e-300), get_array(fields, "offsets", np.float64, (classes,))
+        )
+    if (fields := get_optional(record, "spread", dict)) is not None:
+        anchors, knots = rows_from(fields, "anchors", width), get_array(fields, "knots", np.float64, (None,))
+        require(
+            not classes and len(knots) and 0 < anchors.shape[0] <= 10 * MOST_ANCHORS,
+            "`spread` does not fit the model",
+        )
+        noise = get_array(fields, "noise", np.float64, anchors.shape[:1], low=1e-300)
+        sizes = get_array(fields, "sizes", np.float64, knots.shape, low=0)
+        spread = Spread(anchors, noise, knots, sizes, get_array(fields, "shape", np.float64, SCORES.shape))
+    fields = get(record, "warp", dict)
+    limits = (None if fields.get(name) is None else get_float(fields, name) for name in ("ceiling", "floor"))
+    warp = Warp(get_float(fields, "power"), get_float(fields, "factor", low=0), *limits)
+    require(warp.power in POWERS, "the power of the target is unknown")
+    return calibration, warp, spread
 
 
 def _labels(classes: np.ndarray) -> list[Any]:
@@ -110,6 +150,8 @@ def _training(record: Record, classes: int) -> Training:
         get(record, "class_weight", str),
         get(record, "weighs_rows", bool),
         get_int(record, "positive", 0, 1),
+        loss := get_choice(record, "loss", ("", "squared_hinge", "logistic")),
+        get_float(record, "loss_C", low=0) if loss else None,
     )
 
 
@@ -127,4 +169,8 @@ def _findings(record: Record) -> Findings:
         tuple(get_list(record, "sentences", str)),
         tuple(get_list(record, "importances", float)),
         get(record, "loss_name", str),
+        tuple(
+            Start(get(s, "formula", str), s.get("loss") and get_float(s, "loss"), get(s, "fate", str))
+            for s in get_list(record, "starts", dict)
+        ),
     )

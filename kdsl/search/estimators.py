@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from kdsl.model.model import Model
 from kdsl.search.evolver import Evolver
 from kdsl.search.outcome import Outcome
 from kdsl.search.problem import Problem
-from kdsl.svm.models import QUICK_ROWS, Examples, train_model
+from kdsl.svm.models import QUICK_ROWS, Examples, Recipe, train_model
 from kdsl.table.fitting import fitted
 from kdsl.table.reading import as_table
 from kdsl.table.table import Table
@@ -44,6 +45,7 @@ class EvolvedKernelModel(Evolver):
     _: KW_ONLY
     metric: str | None = None
     start: Any = None
+    max_columns: int | None = None
     settings: dict[str, Any] | None = None
     scheduler: str | None = None
     checkpoint: PathLike | None = None
@@ -80,7 +82,7 @@ class EvolvedKernelModel(Evolver):
         """Trains on other rows, such as all of them, with the kernel that `fit` found and any new levels."""
         table = as_table(X, self._model.intake.layout)
         self._intake = self._intake._replace(layout=self._intake.layout._replace(fields=table.layout.fields))
-        self._adopt(self.outcome_, self._examples(table, y, sample_weight, None), table)
+        self._adopt(self._outcome, self._examples(table, y, sample_weight, None), table)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -121,7 +123,17 @@ class EvolvedKernelModel(Evolver):
             if n_classes < 2:
                 raise KdslError("a classifier needs rows of two classes, but got one class")
         table, start = self._starts(table, given.layout.names)
-        return Problem(table, codes, n_classes, weights, costs, groups, metric, start, positive=rarer)
+        if self.max_columns is not None and not (
+            isinstance(self.max_columns, Integral) and self.max_columns >= 1
+        ):
+            raise KdslError(f"max_columns must be a whole number from 1, not {self.max_columns!r}")
+        if self.max_columns and self.method != "auto":
+            raise KdslError(f"the method `{self.method}` takes all columns; a limit on them needs `auto`")
+        more = {"raw": y, "deviation": self._deviation} if self.is_regression else {"positive": rarer}
+        limit = int(self.max_columns or 0)
+        return Problem(
+            table, codes, n_classes, weights, costs, groups, metric, start, max_columns=limit, **more
+        )
 
     def _starts(self, table: Table, names: Any) -> tuple[Table, tuple[Program, ...]]:
         """A table without names takes those that a start kernel declares."""
@@ -147,20 +159,23 @@ class EvolvedKernelModel(Evolver):
         C, epsilon = outcome.C, outcome.epsilon
         if self.is_regression and epsilon is not None:
             C, epsilon = (float(f"{value * self._deviation:.6g}") for value in (C, epsilon))
+        shares = np.zeros(self._intake.width if outcome.shares else 0)
+        shares[list(outcome.shares)] = list(outcome.shares.values())
         findings = Findings(
             self.method, self.seed_, self.n_evaluations_, self.n_discarded_,
-            outcome.front, outcome.sentences, outcome.importances, outcome.loss_name,
+            outcome.front, outcome.sentences, tuple(shares.tolist()), outcome.loss_name, outcome.starts,
         )  # fmt: skip
-        more: dict[str, Any] = {
-            "best": programs.index(outcome.program),
-            "schema_": self.schema_,
-            "outcome_": findings,
-        }
+        recipe = Recipe(
+            C, epsilon, outcome.learner, outcome.learner_C, outcome.power, outcome.moves_threshold
+        )
+        more: dict[str, Any] = {"best": programs.index(outcome.program), "schema_": self.schema_}
         if outcome.members:
             more["confidences"] = np.array([member.confidences for member in outcome.members])
         with limited_to(self.n_jobs):
-            model = train_model([*map(final, programs)], self._intake, examples, C, epsilon, **more)
-        self.outcome_, self.n_rows_ = outcome, model.training.rows
+            model = train_model(
+                [*map(final, programs)], self._intake, examples, recipe, outcome_=findings, **more
+            )
+        self._outcome, self.outcome_, self.n_rows_ = outcome, findings, model.training.rows
         for name in ("kernel_", "C_", "front_", "members_", "epsilon_" if self.is_regression else "classes_"):
             setattr(self, name, getattr(model, name))
         self.model_ = model
@@ -181,11 +196,26 @@ class EvolvedKernelClassifier(ClassifierMixin, EvolvedKernelModel):
         with limited_to(self.n_jobs):
             return self._model.decision_function(X)
 
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated on held-out rows. `predict` gives the likeliest class."""
+        with limited_to(self.n_jobs):
+            return self._model.predict_proba(X)
+
 
 class EvolvedKernelRegressor(RegressorMixin, EvolvedKernelModel):
     """SVR, or kernel ridge where `epsilon_` is None, with a kernel found by "auto", "ktree" or "gp"."""
 
     is_regression = True
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """With `return_std`, also the standard deviation of each row's target."""
+        with limited_to(self.n_jobs):
+            return self._model.predict(X, return_std)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """For each row, the low and high end between which its target lies with this probability."""
+        with limited_to(self.n_jobs):
+            return self._model.predict_interval(X, level)
 
 
 def spread(y: np.ndarray) -> float:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Generator
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -21,7 +21,9 @@ from kdsl.compiler.threads import limited_to
 from kdsl.io.files import ensure_writable
 from kdsl.io.roles import has_id_name
 from kdsl.language.errors import KdslError, KdslWarning
+from kdsl.language.programs import parse
 from kdsl.model.intake import Intake
+from kdsl.search.auto.format_1 import best_kernels
 from kdsl.search.cluster import cluster_at
 from kdsl.search.ledger import Ledger
 from kdsl.search.loop import Search, on_threads
@@ -80,12 +82,17 @@ class Evolver(BaseEstimator):
         identity = {"seed": str(self.seed_), "settings": repr(method), "metric": problem.metric}
         identity |= {"data": problem.fingerprint(), "gaps": problem.gaps_fingerprint()}
         identity["start kernels"] = "\n".join(map(str, problem.start))
+        identity |= {"limit on columns": str(problem.max_columns)} if problem.max_columns else {}
         ledger = Ledger(identity, self.checkpoint and Path(self.checkpoint))
         if ledger.path:
             ensure_writable(ledger.path)
         if self.resume:
             kinds = {field.kind for field in problem.table.layout.fields.values()}
-            ledger.restore(retyped=bool(kinds - {"levels"}) or len(problem.table.gappy_columns()) > 0)
+            retyped = bool(kinds - {"levels"}) or len(problem.table.gappy_columns()) > 0
+            ledger.restore(
+                retyped, partial(best_kernels, table=problem.table) if self.method == "auto" else None
+            )
+            problem = replace(problem, start=(*problem.start, *map(parse, ledger.inherited)))
         cluster = cluster_at(self.scheduler) if self.scheduler else nullcontext(on_threads)
         # One BLAS thread for each candidate: that is faster, and its rounding is the same for any `n_jobs`.
         with cluster as evaluator, limited_to(self.n_jobs), _blas().limit(limits=1):

@@ -6,6 +6,7 @@ starts over, takes the scores from here without computing them, and thereby retr
 
 import math
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ class Ledger:
         self.claimed: dict[bytes, Score] = {}
         self.fresh: dict[bytes, Score] = {}
         self.restored: dict[bytes, Score] = {}
+        self.inherited: list[str] = []  # kernels, from a checkpoint whose scores are of no use any more
         self._distinct: dict[Score, Score] = {}
 
     def __contains__(self, key: bytes) -> bool:
@@ -63,19 +65,25 @@ class Ledger:
             "keys": np.frombuffer(b"".join(scores), np.uint8).reshape(-1, KEY_BYTES),
             "entries": np.fromiter(map(table.__getitem__, scores.values()), np.int64, len(scores)),
             "losses": np.array([score[:2] for score in table], np.float64).reshape(-1, 2),
+            "inherited": self.inherited,
             "details": [score.detail for score in table],
         }
         write_record(self.path, "checkpoint", record)
 
-    def restore(self, retyped: bool = False) -> None:
-        """`retyped` says that format 1 read some of the columns as other types, or left them out."""
+    def restore(self, retyped: bool = False, inherit: Callable[[list[str]], list[str]] | None = None) -> None:
+        """`retyped` says that format 1 read some of the columns as other types, or left them out.
+
+        `inherit` is for a method whose genomes have changed since. It takes their details, best first.
+        """
         if self.path is None or not self.path.exists():
             return
         record = read_record(self.path, "checkpoint")
         with naming(self.path):
             stored = get(record, "identity", dict)
             # Format 1 did not record the gaps, and wrote the start kernels in another way.
-            unknown = ("gaps", "start kernels") if record.format == 1 else ()
+            unknown: tuple[str, ...] = ("gaps", "start kernels") if record.format == 1 else ()
+            is_outdated = record.format == 1 and inherit and str(stored.get("settings")).startswith("Auto(")
+            unknown += ("settings",) * bool(is_outdated)
             for name, value in self.identity.items():
                 if name == "data" and record.format == 1 and retyped and stored.get(name) != value:
                     warnings.warn(RETYPED, KdslWarning, stacklevel=2)
@@ -90,6 +98,11 @@ class Ledger:
             require(not np.isnan(losses).any(), "a score is not a number")
             keys = get_array(record, "keys", np.uint8, (None, KEY_BYTES))
             entries = get_array(record, "entries", np.int64, (len(keys),), low=0, high=len(details) - 1)
+            if record.format > 1:
+                self.inherited = get_list(record, "inherited", str)
+        if inherit and is_outdated:
+            self.inherited = inherit([details[at] for at in np.argsort(losses[:, 0], kind="stable")])
+            return
         table = [
             Score(loss, tiebreak, detail)
             for (loss, tiebreak), detail in zip(losses.tolist(), details, strict=True)

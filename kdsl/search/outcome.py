@@ -1,12 +1,13 @@
 """What a method has found so far."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from kdsl.language.program import Program
 from kdsl.model.findings import FrontEntry as FrontEntry
 from kdsl.model.findings import Member as Member
+from kdsl.model.findings import Start
 from kdsl.search.loop import Search
 from kdsl.search.problem import Problem
 
@@ -23,8 +24,13 @@ class Outcome:
     front: tuple[FrontEntry, ...] = ()
     members: tuple[Member, ...] = ()
     sentences: tuple[str, ...] = ()  # the kernel in words, a term each
-    importances: tuple[float, ...] = ()  # each column's share, if the method knows it
+    shares: Mapping[int, float] = field(default_factory=dict)  # of the columns that matter, if it knows them
     loss_name: str = "cross-validated error"  # what the losses of the front and the history measure
+    starts: tuple[Start, ...] = ()
+    learner: str = ""  # with a C of its own; by default the hinge, or the regression that `epsilon` asks for
+    learner_C: float | None = None
+    power: float = 1.0  # of the target
+    moves_threshold: bool = False  # whether calibration may change which class is predicted
 
 
 class Method(Protocol):

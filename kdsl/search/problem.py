@@ -29,6 +29,9 @@ class Problem:
     start: tuple[Program, ...] = ()  # the user's kernels, for the table's columns
     measure: Callable[[np.ndarray], float] | None = None  # the user's fitness of a Gram matrix, in place of y
     positive: int = 1  # the class whose F1 counts
+    raw: Any = None  # a regression's targets in their own units
+    deviation: float = 1.0  # what those were divided by
+    max_columns: int = 0  # that a result may read; 0 for any number
 
     def __len__(self) -> int:
         return len(self.y)
@@ -77,6 +80,7 @@ class Problem:
             weights=self.weights[rows],
             costs=self.costs[rows],
             groups=groups,
+            raw=None if self.raw is None else self.raw[rows],
         )
 
     def sample(self, count: int, rng: np.random.Generator) -> Self:

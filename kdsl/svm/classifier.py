@@ -27,6 +27,7 @@ CALIBRATION_FOLDS = 5
 class KernelSVC(ClassifierMixin, KernelMachine):
     """scikit-learn's `SVC` for a kernel given as text or compiled, without the Gram matrix of a large set.
 
+    `loss` may also be "squared_hinge" or "logistic", which hold the matrix of each pair of classes.
     `probability` calibrates on five more fits, and `predict` then gives the likeliest class. `max_iter`
     caps the steps for each pair of classes, by default at ten million or 100 a row. `landmarks` fits the
     Nyström approximation on that many rows for each pair. `random_state` draws landmarks and folds.
@@ -39,12 +40,14 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         class_weight: Any = None,
         probability: bool = False,
         *,
+        loss: str = "hinge",
         tol: float = TOLERANCE,
         max_iter: int | None = None,
         landmarks: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.kernel, self.C, self.class_weight, self.probability = kernel, C, class_weight, probability
+        self.loss = loss
         self.tol, self.max_iter, self.landmarks, self.random_state = tol, max_iter, landmarks, random_state
 
     def predict(self, X: Any) -> np.ndarray:
@@ -74,6 +77,8 @@ class KernelSVC(ClassifierMixin, KernelMachine):
     def _learn(
         self, kernel: Kernel, engine: Engine, rows: Rows, y: np.ndarray, weights: np.ndarray, rng: Any
     ) -> Trained:
+        if self.landmarks and self.loss != "hinge":
+            raise KdslError("`landmarks` goes with the hinge loss")
         classes, codes = _encoded(y)
         class_weight = self._class_weights(classes, y)
         costs = self.C * weights * class_weight[codes]
@@ -81,7 +86,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
             raise KdslError("a classifier needs rows of two classes with a weight above 0, but got one class")
         n_pairs = len(classes) * (len(classes) - 1) // 2
         require_memory(50 * len(y) * len(classes) + 1000 * n_pairs, f"a fit of {len(classes):,} classes")
-        problem = Problem("hinge", codes, costs)
+        problem = Problem(self.loss, codes, costs)  # type: ignore[arg-type]
 
         def train_on(used: np.ndarray) -> Trained:
             members = [np.flatnonzero(used & (codes == code)) for code in range(len(classes))]

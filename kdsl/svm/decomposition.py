@@ -6,6 +6,7 @@ problem is solved in the same way, and one product with the kernel brings all re
 """
 
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,10 @@ class Decomposition:
 
     def solve(self, rows: Rows, problem: Problem, tolerance: float) -> Solution:
         dual = problem.dual()
-        converged = self._improve(rows, dual, tolerance, CACHE_BYTES)
+        if problem.loss == "squared_hinge":  # A hard margin on the kernel plus a diagonal.
+            converged = self._improve_on_matrix(rows, dual, tolerance, 1 / (2 * problem.costs))
+        else:
+            converged = self._improve(rows, dual, tolerance, CACHE_BYTES)
         if not np.isfinite(dual.residuals).all():
             raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
         return Solution(dual.coefficients, intercept(dual), self.steps, converged)
@@ -71,8 +75,11 @@ class Decomposition:
             if not converged or self.steps == steps:
                 return False
 
-    def _improve_on_matrix(self, rows: Rows, dual: Dual, tolerance: float) -> bool:
-        matrix = submatrix(self.engine.gram(rows), np.arange(len(rows)))
+    def _improve_on_matrix(self, rows: Rows, dual: Dual, tolerance: float, diagonal: Any = 0) -> bool:
+        gram = self.engine.gram(rows)
+        gram[np.diag_indices_from(gram)] += diagonal
+        matrix = submatrix(gram, np.arange(len(rows)))
+        del gram
         while not self.cancelled.is_set():
             allowed = min(self.max_iter - self.steps, WORK_BETWEEN_SIGNALS // (len(rows) + 200))
             steps, converged = optimise(matrix, dual, tolerance, allowed)

@@ -29,6 +29,7 @@ RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "C": _POSITIVE,
     "tol": _POSITIVE,
     "epsilon": ("a number from 0", lambda value: isinstance(value, Real) and 0 <= float(value) < np.inf),
+    "loss": ("hinge, squared_hinge or logistic", lambda name: name in ("hinge", "squared_hinge", "logistic")),
     "max_iter": _COUNT,
     "landmarks": _COUNT,
     "probability": ("True or False", lambda value: isinstance(value, bool | np.bool_)),

@@ -10,17 +10,17 @@ from kdsl.svm.smo import Dual
 class Problem(NamedTuple):
     """Minimise `|f|^2 / 2 + sum(costs * loss)` over the kernel's functions plus a constant."""
 
-    loss: Literal["hinge", "tube", "square"]
+    loss: Literal["hinge", "squared_hinge", "logistic", "tube", "square"]
     targets: np.ndarray
     costs: np.ndarray
     epsilon: float = 0.0
 
     def dual(self) -> Dual:
         """The dual at its origin."""
-        upper = np.full(len(self.costs), np.inf) if self.loss == "square" else self.costs
+        upper = np.full(len(self.costs), np.inf) if self.loss.startswith("square") else self.costs
         lower = -upper
-        if self.loss == "hinge":
-            lower, upper = lower * (self.targets < 0), upper * (self.targets > 0)
+        if self.loss.endswith("hinge"):
+            lower, upper = np.where(self.targets < 0, lower, 0), np.where(self.targets > 0, upper, 0)
         return Dual(np.zeros(len(upper)), self.targets.copy(), lower, upper, self.epsilon)
 
 

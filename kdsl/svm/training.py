@@ -9,13 +9,14 @@ from scipy.sparse import csc_array, csr_array
 
 from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.threads import parallel_map, workers
-from kdsl.svm.cholesky import solve_ridge
+from kdsl.svm.cholesky import solve_logistic, solve_ridge
 from kdsl.svm.decomposition import Decomposition
 from kdsl.svm.nystrom import solve_on_landmarks
 from kdsl.svm.problem import Problem, Solution
 from kdsl.svm.smo import TOLERANCE
 
 LANDMARKS = 1000
+MOST_HELD_ROWS = 5000  # for the losses that hold the Gram matrix, when a search chooses the loss
 SLOW_SVM_WORK = 8e11
 SLOW_RIDGE_ROWS = 10_000
 THREADED_ROWS = 600  # in a problem, on average; below this, threads mostly wait for the GIL
@@ -69,6 +70,8 @@ def train(
             return solve_on_landmarks(engine, rows[members], part, landmarks)
         if problem.loss == "square":
             return solve_ridge(engine, rows[members], part)
+        if problem.loss == "logistic":
+            return solve_logistic(engine, rows[members], part)
         max_iter = settings.max_iter or max(10_000_000, 100 * len(members))
         try:
             return Decomposition(engine, max_iter, cancelled).solve(rows[members], part, settings.tol)

@@ -237,9 +237,11 @@ def test_a_given_kernel_takes_levels_gaps_and_marks_for_gaps(run):
 
 
 def test_evolve_prints_the_formula_and_a_screen_of_weights(run):
-    X = np.random.default_rng(0).normal(size=(150, 40))
-    pd.DataFrame(X).add_prefix("column ").assign(y=X @ np.geomspace(1, 0.05, 40)).to_csv("t.csv", index=False)
-    lines = run("evolve", "t.csv", "-o", "out", "--max-evaluations", 4).out.splitlines()
+    X = np.random.default_rng(0).normal(size=(400, 40))
+    pd.DataFrame(X).add_prefix("column ").assign(y=X @ np.geomspace(1, 0.01, 40)).assign(
+        y=lambda t: np.sin(t.y / 2)
+    ).to_csv("t.csv", index=False)
+    lines = run("evolve", "t.csv", "-o", "out", "--max-evaluations", 2).out.splitlines()
     weights = kdsl.compile(Path("out/best.kernel")).program.weights[0]
     at = next(at for at, line in enumerate(lines) if line.startswith("`weights`"))
     shown = [line.strip().rsplit(maxsplit=1) for line in lines[at + 1 : at + 13]]

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 from xml.etree import ElementTree
@@ -30,7 +31,7 @@ def test_the_main_job(run, data):
     assert "150 rows, 3 features" in result.err and "\x1b" not in result.err
     assert "tuned RBF" in result.out and "30 rows kept back" in result.out and "seed 0" in result.out
     printed = result.out.split("\n\n")[0].partition("\n")[2]
-    assert printed.strip() == kdsl.compile(Path("kdsl-out/best.kernel")).formula
+    assert textwrap.dedent(printed) == kdsl.compile(Path("kdsl-out/best.kernel")).formula
     train, unseen = kdsl.load_data(data), rings(200, seed=1)
     C = float(re.search(r"C = (\S+)", result.out)[1])
     plain = SVC(kernel=kdsl.compile(Path("kdsl-out/best.kernel")), C=C).fit(train.X, train.y)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from kdsl.io import records
-from kdsl.io.files import atomic_write, ensure_writable, write_text
+from kdsl.io.files import atomic_write, ensure_writable
 from kdsl.io.records import get_array, get_float, get_int, get_list, parse_record, read_record, write_record
 from kdsl.language.errors import KdslError
 
@@ -129,7 +129,8 @@ def test_an_interrupted_write_leaves_nothing(tmp_path):
 def test_links_and_permissions_survive(path):
     path.chmod(0o600)
     (link := path.with_name("link")).symlink_to(path)
-    write_text(link, "new")
+    with atomic_write(link) as file:
+        file.write(b"new")
     assert (link.is_symlink(), path.read_text(), path.stat().st_mode & 0o777) == (True, "new", 0o600)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import kdsl
 from kdsl.search.assessment import fitted, splits_of
@@ -54,8 +55,15 @@ def resumed(name, tmp_path):
     return fitted(model, splits_of(data, None, 0)[0].train)
 
 
-def test_a_checkpoint_resumes(tmp_path):
-    assert resumed("auto", tmp_path).n_resumed_ == 8
+def test_a_checkpoint_resumes_with_its_best_kernels_as_starts(tmp_path):
+    model = resumed("auto", tmp_path)
+    assert model.outcome_.starts[0].formula == "1 * rbf(0.0868) on standard(x[0, 1])"
+    assert all(start.loss for start in model.outcome_.starts) and len(model.outcome_.starts) == 3
+    again = fitted(clone(model), splits_of(kdsl.load_data(FILES / "auto.train.csv"), None, 0)[0].train)
+    assert (again.n_resumed_, again.kernel_) == (model.n_evaluations_, model.kernel_)
+
+
+def test_another_methods_checkpoint_keeps_its_scores():
     ledger = Ledger({"seed": "0"}, FILES / "svr.checkpoint")
     ledger.restore()
     assert len(ledger.restored) == 14 and all(0 < score.loss < 2 for score in ledger.restored.values())

@@ -104,3 +104,18 @@ def test_a_damaged_record_is_refused_or_still_a_model(tmp_path):
             except KdslError:
                 refused.add(path)
     assert set(paths(record)) - refused == {("training", "epsilon")}
+
+
+def test_a_later_gap_goes_to_a_kernel_that_takes_it():
+    X = np.arange(20.0)[:, None]
+    model = kdsl.EvolvedKernelRegressor(
+        start="rbf(0.01) on filled(x) + linear() on missing(x[0])", max_evaluations=2
+    )
+    intake = model.fit(X, X[:, 0]).model_.intake
+    assert np.isnan(intake.table([[np.nan]]).values).all()
+
+
+def test_truth_labels_are_scored_however_they_are_spelt():
+    X = np.arange(20.0)[:, None]
+    model = kdsl.EvolvedKernelClassifier("rbf").fit(X, X[:, 0] > 9).model_
+    assert model.score(X, np.where(X[:, 0] > 9, "TRUE", "false")) == 1

@@ -121,7 +121,7 @@ def test_every_method_gives_a_short_formula_for_the_raw_table(method):
     formula = model.kernel_.formula
     assert len(formula) < 300 and (method == "auto" or formula.endswith(" on standard(x)"))
     assert np.isfinite(kdsl.compile(formula).fitted(frame[:50])(frame[:50])).all()
-    if not model.members_:
+    if method not in ("auto", "infoboost"):  # These are no plain SVMs.
         machine = kdsl.KernelSVC(str(model.kernel_), model.C_).fit(frame, y)
         np.testing.assert_allclose(
             machine.decision_function(frame), model.decision_function(frame), atol=1e-6

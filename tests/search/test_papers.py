@@ -12,9 +12,9 @@ import kdsl
 from kdsl.compiler.workspace import Workspace
 from kdsl.language.program import read_program
 from kdsl.language.syntax import Call, Name, Number, Operation
+from kdsl.search import trees
 from kdsl.search.ledger import DISCARDED
 from kdsl.search.loop import Search, score_of
-from kdsl.search.papers import trees
 from kdsl.search.papers.fitness import GramFitness, is_mercer
 from kdsl.search.papers.gp import GP
 from kdsl.search.papers.infoboost import confidences_of, reweighted

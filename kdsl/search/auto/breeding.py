@@ -1,130 +1,172 @@
-"""Which moves are tried on which parents."""
+"""Which mutations are tried on which parents."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kdsl.search.auto.fitness import Candidate, Result, lead
-from kdsl.search.auto.genome import WAVES, Factor, Genome
+from kdsl.search.auto.fitness import ADOPT, KEEP, Candidate, Result, lead
+from kdsl.search.auto.genome import Genome, atoms
+from kdsl.search.auto.mutations import SHARES
 from kdsl.search.auto.views import Views
 
-CLASSIFYING = (("laplace", "ranks"), ("rq", "logs"), ("rbf", "ranks"), ("rbf", "logs"))
-REGRESSING = (("matern", "logs"), ("laplace", "ranks"), ("rbf", "logs"))
-WHOLE_ROWS = (("rq", "raw"), ("rbf", "unit"), ("linear", "unit"))
+CLASSIFYING = (("laplace", "rank"), ("rq", "logscale"), ("rbf", "rank"))
+REGRESSING = (("matern", "logscale"), ("laplace", "rank"), ("rbf", "logscale"))
+WHOLE_ROWS = (("rq", ""), ("rbf", "unit"), ("linear", "unit"))
+SCREENS = ("interact", "derive", "repeat", "select", "season")
 NEAR_TIE = 2.0  # standard errors
 MUTANTS = 12
 MOST_SEASONS = 9
-MEAN_RANK = 3  # of a mutant's parent
+MEAN_RANK = 2  # of a mutant's parent
+
+Choice = tuple[Any, ...]  # a mutation and its arguments
 
 
 @dataclass(frozen=True)
 class Breeder:
     views: Views
     regression: bool
-    soft: bool  # whether kernels may include `equal()`
-    starts: tuple[Factor, ...]
+    starts: tuple[Genome, ...]
     left_out: frozenset[str] = frozenset()
 
-    @property
-    def tuned_rbf(self) -> Candidate:
-        return Candidate("plant", Genome(), self._factor("rbf", "scaled" if self.views.columns else "raw"))
+    def tuned_rbf(self, power: float = 1.0) -> Candidate:
+        return Candidate("plant", Genome(power=power), ("rbf", "standard" if self.views.can_scale else ""))
 
-    def founders(self) -> list[Candidate]:
-        empty, starts = Genome(soft=self.soft), (Candidate("adopt", Genome(), start) for start in self.starts)
-        others = (Candidate(move, empty, argument) for move, argument in self._founding_moves())
-        return self._allowed([self.tuned_rbf, *starts, *others])
+    def scouts(self) -> list[Candidate]:
+        """The tuned RBF, the starts, and one founder for each power of the target that is defined."""
+        lowest, starts = self.views.lowest_target, (Candidate(ADOPT, start) for start in self.starts)
+        powers = (
+            [1.0, *[0.5] * (lowest >= 0), *[0.0] * (lowest > 0)] if "warp" not in self.left_out else [1.0]
+        )
+        scouts = (_on(Genome(power=power), [next(self._founding())])[0] for power in powers)
+        return self._allowed([self.tuned_rbf(), *starts, *scouts])
 
-    def offspring(self, pool: list[Result]) -> list[Candidate]:
-        """Every move that suits the leader, and those that give a promising founder its chance."""
-        leader = pool[0].genome
-        children = (Candidate(move, leader, argument) for move, argument in self._leading_moves(leader))
-        return self._allowed([*children, *self._second_chances(pool)])
+    def founders(self, power: float) -> list[Candidate]:
+        starts = (Candidate(ADOPT, start._replace(power=power)) for start in self.starts)
+        return self._allowed([self.tuned_rbf(power), *starts, *_on(Genome(power=power), self._founding())])
+
+    def offspring(self, pool: list[Result], screens_only: bool = False) -> list[Candidate]:
+        """Every mutation that suits the leader, and those that give a promising rival its chance.
+
+        With `screens_only`, those that more rows may let find something new; and then what refines that.
+        """
+        leader = pool[0]
+        choices = [
+            c
+            for c in self._leading(leader.genome)
+            if c != (leader.candidate.mutation, *leader.candidate.arguments) or c[0] in SCREENS
+        ]
+        if screens_only:
+            is_new, is_plain = (
+                leader.candidate.mutation != KEEP,
+                not any(a.weights for _, a in atoms(leader.genome.program)),
+            )
+            allowed = (*SCREENS, *("widen", "recast", "prune") * is_new)
+            choices = [c for c in choices if c[0] in allowed] + [("weigh", 0.4)] * (
+                is_plain and self.views.is_narrow
+            )
+            return self._allowed(_on(leader.genome, choices))
+        return self._allowed([*_on(leader.genome, choices), *self._second_chances(pool)])
 
     def mutants(self, pool: list[Result], rng: np.random.Generator) -> list[Candidate]:
-        """Any moves with any donors, on parents that are likely to be among the best."""
+        """Any mutations, of parents that are likely to be among the best."""
+        shares = np.array([share * (name not in self.left_out) for name, share in SHARES.items()])
         candidates = []
-        for ranks in rng.exponential(MEAN_RANK, (MUTANTS, 2)):
-            parent, mate = (pool[min(int(rank), len(pool) - 1)].genome for rank in ranks)
-            moves = list(self._random_moves(mate, rng))
-            move, argument = moves[rng.integers(len(moves))]
-            candidates.append(
-                Candidate(move, Genome(soft=self.soft) if move == "plant" else parent, argument)
+        for name in (
+            rng.choice(list(SHARES), MUTANTS, p=shares / shares.sum()).tolist() if shares.any() else ()
+        ):
+            parent, mate = (
+                pool[int(rng.exponential(mean)) % len(pool)].genome for mean in (MEAN_RANK, 8 * MEAN_RANK)
             )
-        return self._allowed(candidates)
+            candidates.append(Candidate(name, parent, (mate,) * (name == "cross"), int(rng.integers(2**31))))
+        return candidates
 
-    def _founding_moves(self) -> Iterator[tuple[str, Any]]:
-        if not self.views.is_narrow:
-            yield from (("plant", self._factor(*pair)) for pair in WHOLE_ROWS)
-            if self.views.columns:
-                yield from [
-                    ("plant", self._factor("rq", "scaled")),
-                    ("interact", self._factor("rbf", "scaled")),
-                ]
+    def _founding(self) -> Iterator[Choice]:
+        views, freedom = self.views, 0.5 * self.regression
+        if self.regression and views.is_series:
+            yield "trend", views.dates[0]
             return
-        freedom = 1.0 * self.regression
-        for pair in REGRESSING if self.regression else CLASSIFYING:
-            yield "plant", self._factor(*pair, freedom)
-        if self.views.share_a_unit and not self.regression:
-            yield "plant", Factor("rbf", "raw", self.views.columns)
-        yield "interact", self._factor("rbf", "scaled", freedom)
-        yield from ((move, self._factor("linear", "scaled")) for move in ("interact", "plant"))
-        yield from (("repeat", family) for family in WAVES)
-        yield from (("season", cycle) for cycle in self.views.seasons[:MOST_SEASONS])
+        if views.is_narrow:
+            yield from (
+                ("plant", *pair, freedom) for pair in (REGRESSING if self.regression else CLASSIFYING)
+            )
+            yield from [("blend", *CLASSIFYING[:2])] * (not self.regression)
+            yield from [("plant", "rbf", "")] * (views.share_a_unit and not self.regression)
+            yield from [
+                ("plant", "linear", "standard"),
+                ("interact", "affine"),
+                ("interact", "linear", 0),
+                ("derive", "formulas"),
+            ]
+            yield from (("repeat", family) for family in ("periodic", "spectral"))
+            yield from (("season", cycle) for cycle in views.seasons[:MOST_SEASONS])
+            yield from (("trend", column) for column in views.dates[:1] if self.regression)
+        else:
+            yield from (("plant", *pair) for pair in WHOLE_ROWS if not (views.raw_view and pair[1]))
+            yield from [("plant", "rq", "standard")] * views.can_scale
+        yield from [("interact", "rbf", freedom), ("select", 5), ("select", 15)]
+        if views.are_counts:
+            yield "plant", "tanimoto" if views.are_bits else "chi2", ""
 
-    def _leading_moves(self, genome: Genome) -> Iterator[tuple[str, Any]]:
+    def _leading(self, genome: Genome) -> Iterator[Choice]:
+        if self.regression:
+            if self.views.is_series:
+                yield from (("season", cycle) for cycle in self.views.seasons)
+                return
+            yield "shorten", True
         if not self.views.is_narrow:
+            yield from [("prune", 0.05), ("select", 5)]
             return
         if self.regression:
-            yield from (("extend", self._factor(*pair, 1.5)) for pair in REGRESSING)
-            yield from [("weigh", 2.0), ("shorten", None)]
+            yield from (("add", *pair, 0.75) for pair in REGRESSING[:2])
+            yield "weigh", 1.0
         else:
-            yield from [("weigh", 0.6), ("weigh", 1.5), *[("margin", None)] * self.soft]
-            if genome.searched:
-                yield from (("recast", self._factor(*pair)) for pair in CLASSIFYING[::3])
+            is_sparse = any(
+                0 < len(a.features) < len(self.views.columns) for _, a in [*atoms(genome.program)][-1:]
+            )
+            yield from [("weigh", 0.3), ("weigh", 0.75)]
+            yield from [("relearn",)] * (genome.guide == "Gaussian")
+            yield from (("recast", *pair) for pair in CLASSIFYING[:2] if is_sparse)
         yield from [
-            ("interact", self._factor("rbf", "scaled", 1.0 * self.regression)),
+            ("interact", "rbf", 0.5),
             ("repeat", "periodic"),
+            ("derive", "formulas"),
+            ("derive", "products"),
         ]
-        yield from [("widen", None), ("prune", 0.02), ("prune", 0.15)]
+        yield from [("widen",), ("prune", 0.02), ("prune", 0.15)]
         yield from (("season", cycle) for cycle in self.views.seasons[:MOST_SEASONS])
 
     def _second_chances(self, pool: list[Result]) -> Iterator[Candidate]:
-        leader, crossed = pool[0], self.regression or pool[0].candidate.move != "plant"
+        leader, crossed = pool[0], self.regression
         for result in pool:
-            (move, parent, argument), genome = result.candidate, result.genome
+            (name, parent, arguments, _), genome = result.candidate, result.genome
             is_close, is_tied = result.loss < 2 * leader.loss, lead(leader.blocks, result.blocks) < NEAR_TIE
-            if move == "interact" and not parent.terms and argument.family == "rbf" and self.views.is_narrow:
-                yield Candidate("widen", genome)
-            elif move == "repeat" and is_close and not self.regression:
-                yield Candidate("polish", genome)
-            elif result.candidate == self.tuned_rbf and is_tied and self.soft:
-                yield Candidate("margin", genome)
-            elif move == "adopt" and is_close and not any(factor.text for factor in leader.genome.factors):
-                yield Candidate("cross", leader.genome, genome)
-            elif move == "plant" and is_tied and not crossed and result is not leader:
+            if name in ("interact", "repeat") and not parent.terms:
+                yield from [Candidate("widen", genome)] * (arguments[0] == "rbf")
+                yield from [Candidate("relearn", genome)] * is_close
+            elif name == ADOPT and genome.starts[0] not in leader.genome.starts:
+                yield from [
+                    Candidate("cross", leader.genome, (genome, True)),
+                    Candidate("weigh", genome, (0.75,)),
+                ]
+            elif (
+                name == "plant"
+                and result is not leader
+                and is_tied
+                and not crossed
+                and len(leader.genome.terms) == 1
+            ):
                 crossed = True
-                yield Candidate("cross", leader.genome, genome)
-
-    def _random_moves(self, mate: Genome, rng: np.random.Generator) -> Iterator[tuple[str, Any]]:
-        narrow, freedom = self.views.is_narrow, round(float(rng.uniform(0.3, 2.5)), 1)
-        family = str(rng.choice(["rbf", "rq", "matern", *(["laplace", "additive"] if narrow else [])]))
-        view = str(rng.choice(["scaled", "logs", "ranks"] if narrow else ["raw", "unit"]))
-        donor = self._factor(family, view, freedom * (narrow and self.regression and family != "additive"))
-        yield from [("plant", donor), ("plant", donor), ("cross", mate), ("extend", donor), ("shorten", None)]
-        if narrow:
-            count = rng.integers(1, len(donor.columns), endpoint=True)
-            some = replace(donor, columns=self.views.ordered(rng.choice(donor.columns, count, replace=False)))
-            yield from [("extend", some), ("multiply", some), ("recast", donor), ("gate", donor)]
-            yield from [("interact", donor), ("repeat", str(rng.choice(list(WAVES)))), ("widen", None)]
-            yield from [("weigh", freedom), ("prune", round(float(rng.uniform(0.01, 0.4)), 2))]
-            yield from [("margin", None)] * self.soft
-
-    def _factor(self, family: str, view: str, freedom: float = 0.0) -> Factor:
-        """On all columns."""
-        columns = () if view in ("raw", "unit") else self.views.columns
-        return Factor(family, "scaled" if view in self.left_out else view, columns, freedom=freedom)
+                yield Candidate("cross", leader.genome, (genome, True))
 
     def _allowed(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        return [candidate for candidate in candidates if candidate.move not in self.left_out]
+        return [
+            c
+            for c in candidates
+            if self.left_out.isdisjoint([c.mutation, *(a for a in c.arguments if isinstance(a, str))])
+        ]
+
+
+def _on(parent: Genome, choices: Iterable[Choice]) -> list[Candidate]:
+    return [Candidate(name, parent, tuple(arguments)) for name, *arguments in choices]

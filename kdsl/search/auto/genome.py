@@ -1,142 +1,187 @@
-"""The genome, a short sum of products of named kernels."""
+"""The genome is a program. These are the ways to read its tree, and to write a new one.
 
-from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass, replace
-from typing import Any, NamedTuple
+The search writes a sum of terms, each an amplitude times kernels on row maps, at C = 1. Every constant is a
+`param` whose range is its prior. Any other program is a genome too; it only offers fewer places to edit.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import count
+from typing import NamedTuple
 
 from kdsl.language.program import Program
-from kdsl.language.programs import parse
-from kdsl.language.syntax import Expression, call, rounded, vector
-from kdsl.search.auto.views import Columns
+from kdsl.language.programs import without_unused
+from kdsl.language.scales import MAPS
+from kdsl.language.syntax import (
+    Call,
+    Expression,
+    Index,
+    Name,
+    Operation,
+    Param,
+    Slice,
+    Vector,
+    call,
+    index,
+    operation,
+    rounded,
+    vector,
+)
+from kdsl.search.auto.tuning import DEVIATIONS_IN_RANGE
+from kdsl.search.auto.views import ROW
+from kdsl.search.trees import Path, replaced
 
-MAX_TERMS = 4
-
-
-class Family(NamedTuple):
-    """A named kernel in which `gamma` multiplies the columns' differences, raised to `power`."""
-
-    phrase: str
-    leading: tuple[float, ...] = ()  # its arguments before the width
-    by_length: bool = False  # whether the width is written as a length, 1 / sqrt(gamma)
-    power: int = 2
-    slope: str | None = None  # its derivative by the sum of those powers, at gamma 1
-
-
-FAMILIES = {
-    "rbf": Family("a smooth function", slope="-rbf()"),
-    "laplace": Family("a function with steps and kinks", power=1, slope="-laplace()"),
-    "rq": Family("a smooth function, at several scales,", (1,), True, slope="-0.5 * rq(1)^2"),
-    "matern": Family("a fairly smooth function", (1.5,), True, slope="-1.5 * matern(0.5, 3^-0.5)"),
-    "additive": Family("a sum of separate smooth effects"),
-    "periodic": Family("a repeating function", by_length=True),
-    "spectral": Family("a wave", (1,)),
-}
-WAVES = {"periodic": 1.0, "spectral": 1e-4}  # with a usual gamma for each
-GATES = {"above": ">", "below": "<="}
+MAX_TERMS, MAX_FACTORS = 4, 3
+AMPLITUDE, AMPLITUDE_DEVIATION = 3.0, 3.5
+EMPTY = Program(Name("x"))
 
 
-@dataclass(frozen=True)
-class Factor:
-    """One of `FAMILIES`, `linear`, one of `GATES`, or `start`, which is the user's kernel `text`."""
-
-    family: str
-    view: str = "raw"
-    columns: Columns = ()
-    gamma: float = 1.0
-    weights: tuple[float, ...] = ()  # one a column; none means equal
-    freedom: float = 0.0  # how far the logarithms of the weights are expected to differ
-    constants: tuple[float, ...] = ()  # periods, a gate's threshold, or the values of the text's `param`s
-    text: str = ""
-
-    def rounded(self) -> "Factor":
-        family, gamma, weights = FAMILIES.get(self.family), self.gamma, self.weights
-        if family and weights:
-            gamma *= max(weights) ** family.power
-            weights = tuple(max(round(weight / max(weights), 3), 0.001) for weight in weights)
-        if family:
-            gamma = rounded(gamma**-0.5) ** -2 if family.by_length else rounded(gamma)
-        constants = tuple(map(rounded, self.constants)) if self.family in WAVES else self.constants
-        return replace(self, gamma=gamma, weights=weights, constants=constants)
-
-
-class Term(NamedTuple):
-    amplitude: float
-    factors: tuple[Factor, ...]
-
-
-@dataclass(frozen=True)
-class Genome:
-    """With `soft`, `equal()` is added to the sum, which gives an SVM a squared loss near its margin."""
-
-    terms: tuple[Term, ...] = ()
-    C: float = 1.0
-    soft: bool = False
-    fitted: float = 0.0  # the effective number of constants that were fitted to the labels
-    searched: float = 0.0  # the logarithm of the number of structures that the labels chose among
+class Genome(NamedTuple):
+    program: Program = EMPTY
+    power: float = 1.0  # to which a regression's target is raised; 0 stands for its logarithm
+    guide: str = "Gaussian"  # the likelihood that tunes it
+    starts: tuple[int, ...] = ()  # the start kernels that it descends from
 
     @property
-    def factors(self) -> Iterator[Factor]:
-        return (factor for term in self.terms for factor in term.factors)
+    def terms(self) -> list[Expression]:
+        return [] if self.program == EMPTY else operands("+", self.program.body)
+
+
+def operands(symbol: str, root: Expression) -> list[Expression]:
+    if isinstance(root, Operation) and root.symbol == symbol and len(root.args) == 2:
+        return [part for arg in root.args for part in operands(symbol, arg)]
+    return [root]
+
+
+def joined(symbol: str, parts: Iterable[Expression]) -> Expression:
+    return reduce(partial(operation, symbol), parts)
+
+
+class Atom(NamedTuple):
+    """`kernel on (weights * view(features))`. Without features it reads the whole row."""
+
+    kernel: Call
+    view: str = ""
+    features: tuple[Expression, ...] = ()
+    weights: Name | None = None
 
     @property
-    def columns(self) -> Columns:
-        """Those that the kernel reads; none where it takes whole rows."""
-        used = [factor.columns for factor in self.factors]
-        return tuple(sorted(set().union(*used))) if all(used) else ()
+    def rows(self) -> Expression:
+        if not self.features:
+            rows: Expression = ROW
+        elif all(map(is_column, self.features)):
+            rows = index(ROW, *(feature.label[0] for feature in self.features))
+        else:
+            rows = vector(self.features) if self.features[1:] else self.features[0]
+        if (
+            self.view in MAPS and len(self.features) == 1
+        ):  # Only in a vector does a number bring its mark for gaps.
+            rows = vector([rows])
+        rows = call(self.view, rows) if self.view else rows
+        return operation("*", self.weights, rows) if self.weights else rows
 
     @property
-    def size(self) -> int:
-        """The number of summed terms."""
-        return len(self.terms) + self.soft
-
-    @property
-    def softness(self) -> float:
-        return rounded(2 / self.C) if self.soft else 0.0
-
-    def mapped(self, change: Callable[[Factor], Factor]) -> "Genome":
-        terms = (Term(amplitude, tuple(map(change, factors))) for amplitude, factors in self.terms)
-        return replace(self, terms=tuple(terms))
-
-    def replaced(self, old: Factor, new: Factor) -> "Genome":
-        return self.mapped(lambda factor: new if factor == old else factor)
-
-    def sharpened(self, by: float) -> "Genome":
-        return self.mapped(lambda f: replace(f, gamma=f.gamma * by) if f.family in FAMILIES else f).rounded()
-
-    def rounded(self) -> "Genome":
-        """The same model with 3 digits to each constant, and its largest term first, at amplitude 1."""
-        terms = sorted(self.mapped(Factor.rounded).terms, key=lambda term: -term.amplitude)
-        top = terms[0].amplitude
-        terms = [Term(rounded(amplitude / top), factors) for amplitude, factors in terms]
-        return replace(self, terms=tuple(terms), C=rounded(self.C * top))
+    def expression(self) -> Expression:
+        return self.kernel if self.rows == ROW else operation("on", self.kernel, self.rows)
 
 
-def to_record(genome: Genome) -> list[Any]:
-    terms = [[amplitude, [astuple(factor) for factor in factors]] for amplitude, factors in genome.terms]
-    return [terms, genome.C, genome.soft, genome.fitted, genome.searched]
+def is_column(node: Expression) -> bool:
+    return (
+        isinstance(node, Index)
+        and node.args[0] == ROW
+        and not node.selectors[1:]
+        and not isinstance(node.selectors[0], Slice)
+    )
 
 
-def from_record(record: list[Any]) -> Genome:
-    def factor(fields: list[Any]) -> Factor:
-        values: list[Any] = [tuple(field) if isinstance(field, list) else field for field in fields]
-        return Factor(*values)
+def atom_of(node: Expression, program: Program) -> Atom | None:
+    kernel, rows = node.args if node.label == "on" else (node, ROW)
+    if not isinstance(kernel, Call):
+        return None
+    weights, view = None, ""
+    if rows.label == "*" and isinstance(name := rows.args[0], Name) and name.name in program.params:
+        weights, rows = (
+            (name, rows.args[1]) if isinstance(program.params[name.name].value, tuple) else (None, rows)
+        )
+    if (
+        isinstance(rows, Call)
+        and rows.name in (*MAPS, "unit")
+        and (rows.name != "filled" or not is_column(rows.args[0]))
+    ):
+        view, rows = rows.name, rows.args[0]
+    if isinstance(rows, Index) and rows.args[0] == ROW:
+        return Atom(kernel, view, tuple(index(ROW, selector) for selector in rows.selectors), weights)
+    return Atom(
+        kernel, view, () if rows == ROW else rows.args if isinstance(rows, Vector) else (rows,), weights
+    )
 
-    terms = tuple(Term(amplitude, tuple(map(factor, factors))) for amplitude, factors in record[0])
-    return Genome(terms, *record[1:])
+
+def atoms(program: Program) -> Iterator[tuple[Path, Atom]]:
+    """Each with its place in the body, below sums, products and gates."""
+    waiting: list[tuple[Path, Expression]] = [] if program == EMPTY else [((), program.body)]
+    while waiting:
+        path, node = waiting.pop(0)
+        if node.label in ("+", "*", ("gated", ())):
+            waiting[:0] = [
+                ((*path, at), arg) for at, arg in enumerate(node.args) if at or isinstance(node, Operation)
+            ]
+        elif atom := atom_of(node, program):
+            yield path, atom
 
 
-def named_kernel(factor: Factor) -> Expression:
-    if factor.family not in FAMILIES:
-        return call("linear", 1, 1) if factor.family == "linear" else call("linear")
-    family, periods = FAMILIES[factor.family], factor.constants
-    leading = [listed(periods)] if factor.family == "periodic" else family.leading
-    return call(factor.family, *leading, rounded(factor.gamma**-0.5 if family.by_length else factor.gamma))
+class Draft:
+    """A child in the making."""
 
+    def __init__(self, parent: Genome) -> None:
+        self.parent, self.body = parent, parent.program.body
+        self.declarations = {item.name: item for item in parent.program.declarations}
 
-def start_program(factor: Factor) -> Program:
-    program = parse(factor.text)
-    return program.with_values(dict(zip(program.values, factor.constants, strict=False)))
+    def param(
+        self, stem: str, value: float | Sequence[float], deviation: float, centre: float | None = None
+    ) -> Name:
+        """A positive one, with a log-normal prior around `centre`, or else around its value."""
+        centre = centre or (1.0 if isinstance(value, Sequence) else value)
+        reach = math.exp(deviation * DEVIATIONS_IN_RANGE / 2)
+        return self.ranged(stem, value, rounded(centre / reach, 6), rounded(centre * reach, 6))
 
+    def ranged(self, stem: str, value: float | Sequence[float], low: float, high: float) -> Name:
+        name = next(name for number in count(1) if (name := f"{stem}{number}") not in self.declarations)
+        self.declarations[name] = Param(name, 0.0, (float(low), float(high)))
+        self.set(Name(name), value)
+        return Name(name)
 
-def listed(values: tuple[float, ...]) -> Expression | float:
-    return vector(values) if len(values) > 1 else values[0]
+    def get(self, name: Expression) -> list[float]:
+        """The elements of a `param`; none for anything else."""
+        param = self.declarations.get(name.name) if isinstance(name, Name) else None
+        return list(param.elements.values()) if isinstance(param, Param) else []
+
+    def set(self, name: Name, value: float | Sequence[float]) -> None:
+        param = self.declarations[name.name]
+        assert isinstance(param, Param)
+        low, high = param.bounds or (-math.inf, math.inf)
+        inside = tuple(
+            min(max(float(v), low), high) for v in (value if isinstance(value, Sequence) else [value])
+        )
+        self.declarations[name.name] = replace(
+            param, value=inside if isinstance(value, Sequence) else inside[0]
+        )
+
+    def put(self, path: Path, node: Expression) -> None:
+        self.body = replaced(self.body, path, node)
+
+    def term(self, amplitude: float, *factors: Expression) -> Expression:
+        return joined("*", [self.param("a", amplitude, AMPLITUDE_DEVIATION, AMPLITUDE), *factors])
+
+    def child(self, terms: Sequence[Expression] | None = None) -> Genome | None:
+        """With these terms, or else with the body as it has been edited; None if that is too large."""
+        body = self.body if terms is None else joined("+", terms)
+        own, before = operands("+", body), self.parent.terms
+        longest = [max((len(operands("*", term)) for term in side), default=0) for side in (own, before)]
+        if before and (
+            len(own) > max(MAX_TERMS, len(before)) or longest[0] > max(MAX_FACTORS + 1, longest[1])
+        ):
+            return None
+        program = without_unused(Program(body, tuple(self.declarations.values())), params_too=True)
+        return self.parent._replace(program=program)

@@ -1,43 +1,79 @@
 """The race of the finalists, on folds and rows that took no part in breeding them."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
-from kdsl.search.auto.fitness import Candidate, Result, Stage, results
-from kdsl.search.auto.genome import Genome
-from kdsl.search.auto.scoring import neighbours
-from kdsl.search.loop import Individual, Search
+from kdsl.search.auto.fitness import KEEP, SOME_LEAD, Candidate, Result, Stage, lead, results
+from kdsl.search.auto.limits import used_columns
+from kdsl.search.auto.sample import Sample
+from kdsl.search.auto.trial import Entry, Trial
+from kdsl.search.loop import Search
+from kdsl.search.problem import Problem
+from kdsl.svm.training import MOST_HELD_ROWS
 
-CLIMBS = 3
-# Up to this many rows, two lanes climb in whole steps. More rows cost more, and resolve half steps.
-FEW_ROWS = 2000
-
-
-class Lane(NamedTuple):
-    result: Result  # in its latest heat
-    origin: Result  # as it was bred
+RIDGE_ROWS, RIDGE_STEPS = 2000, 8
+LOGISTIC_ROWS = 2000
+SMALL_LOSS = 1.01  # the factor within which the simpler program wins
 
 
-def run_heat(search: Search, heat: Stage, lanes: list[Lane]) -> list[Lane]:
-    """Best first. Classifiers in front also try other widths and values of C."""
-    origins = {lane.result.genome: lane.origin for lane in lanes}
-    best: dict[Genome, Lane] = {}
-    climbers, stride = (2, 1.0) if len(heat.sample) <= FEW_ROWS else (1, 0.5)
+class Race:
+    """A regression is tuned on more rows. A classifier's learner is chosen, on samples that double."""
 
-    def standings() -> list[Lane]:
-        return sorted(best.values(), key=lambda lane: (lane.result.loss, lane.result.genome.size))
-
-    def climbed(_: list[Individual]) -> list[Candidate]:
-        nearby = [
-            (g, lane) for lane in standings()[:climbers] for g in neighbours(lane.result.genome, stride)
+    def __init__(
+        self,
+        problem: Problem,
+        draw: Callable[[int, int], Sample],
+        bred: int,
+        most: int,
+        left_out: frozenset[str],
+    ) -> None:
+        """`draw` gives a sample of so many rows, dealt into folds so many times. Breeding had `bred` rows."""
+        most = bred if "race" in left_out else max(bred, min(len(problem), most))
+        self.heats: list[Stage | Trial] = []
+        self.champion: Result | None = None
+        if problem.is_regression:
+            self.learners, most = ["Gaussian"], max(bred, min(most, RIDGE_ROWS))
+            if most > bred:
+                self.heats.append(Stage("auto racing", draw(most, 1), problem.max_columns, RIDGE_STEPS))
+            if problem.groups is not None:  # The evidence knows nothing of groups.
+                self.heats.append(Trial("auto trial", draw(most, 1)))
+            return
+        sizes = [most >> halvings for halvings in range(10, 0, -1) if most >> halvings >= 1.5 * bred]
+        self.heats += [Trial(f"auto trial {n}", draw(n, min(3, max(1, 1500 // n)))) for n in (*sizes, most)]
+        limits = {"squared_hinge": MOST_HELD_ROWS, "hinge": len(problem), "logistic": LOGISTIC_ROWS}
+        self.learners = [
+            name for name, limit in limits.items() if len(problem) <= limit and name not in left_out
         ]
-        for genome, lane in nearby:
-            origins.setdefault(genome, lane.origin)
-        return [Candidate("rescore", genome) for genome, _ in nearby]
 
-    entries = [Candidate("rescore", genome) for genome in origins]
-    for population in search.evolve(entries, heat, climbed, 1 if heat.sample.regression else 1 + CLIMBS):
-        for result in results(population):
-            origin = origins[result.candidate.parent]
-            if origin.genome not in best or result.loss < best[origin.genome].result.loss:
-                best[origin.genome] = Lane(result, origin)
-    return standings()
+    def run(self, search: Search, field: list[Result]) -> Iterator[None]:
+        """Each heat passes its better half on. A later race must beat the champion beyond noise."""
+        holder = self.champion
+        for heat in self.heats:
+            entries = [
+                Entry(r.genome, r.charge, tuple(self.learners))
+                if isinstance(heat, Trial)
+                else Candidate(KEEP, r.genome)
+                for r in field
+            ]
+            field = results(
+                [item for scored in search.evolve(entries, heat, lambda _: []) for item in scored]
+            )
+            if len(field) < len(entries) and search.stopped:
+                return
+            field = sorted(field, key=lambda result: result.loss)[: max(2, (len(field) + 1) // 2)]
+            if field and not holder:
+                self.champion = simplest(field, heat.sample)
+                yield
+        if field and holder and lead(field[0].blocks, holder.blocks) > SOME_LEAD:
+            self.champion = simplest(field, self.heats[-1].sample)
+            yield
+
+
+def simplest(field: list[Result], sample: Sample) -> Result:
+    """Among those within noise of the first, the one with the fewest terms and columns."""
+    best = field[0]
+    close = [
+        r for r in field[1:] if r.loss <= SMALL_LOSS * best.loss and lead(best.blocks, r.blocks) < SOME_LEAD
+    ]
+    return min(
+        [best, *close], key=lambda r: (len(r.genome.terms), len(used_columns(sample.views, r.genome.program)))
+    )

@@ -1,173 +1,114 @@
-"""The rows that one stage of the search works on, and the Gram matrices of genomes on them."""
+"""The rows that one stage of the search works on, and what a program does on them."""
 
-from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.special import expit
 
-from kdsl.compiler.kernel import Kernel
+from kdsl.compiler.workspace import Workspace
+from kdsl.language.expansion import expand
 from kdsl.language.program import Program
-from kdsl.language.scales import HEIGHTS
-from kdsl.language.syntax import Expression, call, index, operation, vector
-from kdsl.search.auto.genome import FAMILIES, GATES, WAVES, Factor, Genome, Term, named_kernel, start_program
-from kdsl.search.auto.rendering import equality, on
-from kdsl.search.auto.views import MAPS, ROW, WIDE, Views
+from kdsl.language.syntax import Def, Expression, Name, call, vector
+from kdsl.language.terms import Term, with_values
+from kdsl.model.warp import warped
+from kdsl.search.auto.genome import EMPTY, Atom, Genome
+from kdsl.search.auto.tuning import STEPS, Tuned, tune
+from kdsl.search.auto.views import Views
 from kdsl.search.problem import Problem
-from kdsl.table.fitting import fitted
-from kdsl.table.table import Table
+from kdsl.search.scaling import RowMap
+from kdsl.svm.learners import GUIDES, Evidence, Targets
 
-KEPT_VIEWS = 12
+PROBE_ROWS = 100
 
 
 class Sample:
-    """Each row of `folds` deals the problem's rows anew."""
+    """Each row of `folds` deals the problem's rows anew. `definitions` are the user's own kernels."""
 
-    def __init__(self, views: Views, problem: Problem, folds: np.ndarray) -> None:
-        self.views, self.problem, self.folds = views, problem, folds
-        self.table, self.y, self.weights = problem.table, problem.y, problem.costs
-        self.regression, self.grouped = problem.is_regression, problem.groups is not None
-        self._mapped: dict[tuple[str, tuple[int, ...]], np.ndarray] = {}
+    def __init__(
+        self, views: Views, problem: Problem, folds: np.ndarray, definitions: tuple[Def, ...] = ()
+    ) -> None:
+        self.views, self.problem, self.folds, self.definitions = views, problem, folds, definitions
+        self.regression, self.weights = problem.is_regression, problem.costs / problem.costs.mean()
+        self.workspace = Workspace(problem.table, views.inputs.names)
+        self.probe = Workspace(problem.table[:PROBE_ROWS], views.inputs.names)
+        self.evidence, self.reach = lru_cache(2)(self._evidence), lru_cache(None)(self._reach)
 
-    @property
-    def X(self) -> np.ndarray:
-        return self.problem.X
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sample, (self.views, self.problem, self.folds, self.definitions)
 
     def __len__(self) -> int:
-        return len(self.y)
+        return len(self.problem)
+
+    @property
+    def X(self) -> Any:
+        return self.problem.X
 
     @cached_property
-    def targets(self) -> np.ndarray:
-        """The labels as a regression problem of variance 1, with a column for each class beyond two."""
-        if self.regression:
-            return self.y[:, None]
-        classes = np.unique(self.y)
-        targets = (self.y[:, None] == classes[: len(classes) if len(classes) > 2 else 1]).astype(float)
-        targets -= targets.mean(axis=0)
-        return targets / (targets.std() or 1.0)
+    def held_folds(self) -> np.ndarray | None:
+        """None stands for one row at a time, which would split a group."""
+        return None if self.problem.groups is None else self.folds[0]
 
-    def gram(self, genome: Genome) -> np.ndarray:
-        """Without the genome's `equal()`."""
-        return reduce(np.add, map(self.term_gram, genome.terms))
-
-    def term_gram(self, term: Term) -> np.ndarray:
-        gram = reduce(np.multiply, map(self.factor_gram, term.factors))
-        return gram if term.amplitude == 1 else np.multiply(gram, term.amplitude, out=gram)
-
-    def factor_gram(self, factor: Factor) -> np.ndarray:
-        if factor.text:
-            return Kernel(self.views.fitted(start_program(factor)))(self.table)
-        if factor.family not in (*WAVES, *GATES):
-            return self.on_rows(named_kernel(Factor(factor.family)), factor)
-        rows = self.rows(factor)
-        if factor.family in WAVES:  # Unrounded, since tuning takes differences.
-            width = factor.gamma**-0.5 if FAMILIES[factor.family].by_length else factor.gamma
-            return _kernel(call(factor.family, 1, width))(rows / factor.constants)
-        return _kernel(call("linear"), operation(GATES[factor.family], ROW, factor.constants[0]))(rows)
-
-    def on_rows(self, kernel: Expression, factor: Factor) -> np.ndarray:
-        """The kernel's Gram matrix on the factor's `rows`, with indicators in place of any codes."""
-        rows, heights = self.rows(factor), self._heights(factor)
-        if not heights.any():
-            return _kernel(kernel)(rows)
-        coded, plain = np.flatnonzero(heights).tolist(), np.flatnonzero(heights == 0).tolist()
-        rows = np.where(heights > 0, self.mapped(factor.view, factor.columns), rows)
-        parts = [operation("*", heights[at], call("onehot", index(ROW, at))) for at in coded]
-        program = Program(on(kernel, vector([index(ROW, *plain)] * bool(plain) + parts)))
-        return Kernel(fitted(program, Table(rows)))(rows)
-
-    def caps(self, factor: Factor) -> np.ndarray:
-        """How far apart two rows can be in each element: different codes are as far as two indicators."""
-        heights = self._heights(factor)
-        return np.where(heights > 0, heights * 2 ** (1 / FAMILIES[factor.family].power), np.inf)
-
-    def _heights(self, factor: Factor) -> np.ndarray:
-        """For each element that holds codes, the value of its indicators; 0 for the others."""
-        views, heights = self.views, np.zeros(self.mapped(factor.view, factor.columns).shape[1])
-        if views.has_levels and factor.view in MAPS and len(factor.columns) <= WIDE:
-            is_coded = np.repeat(
-                [*map(views.has_many_levels, factor.columns)], views.widths(factor.view, factor.columns)
-            )
-            heights += is_coded * HEIGHTS[MAPS[factor.view]] * self._scales(factor)
-        return heights
-
-    def _scales(self, factor: Factor) -> np.ndarray | float:
-        scales: np.ndarray | float = 1.0
-        if factor.weights:
-            scales = np.repeat(factor.weights, self.views.widths(factor.view, factor.columns))
-        if factor.family in FAMILIES and factor.family not in WAVES:
-            scales = scales * factor.gamma ** (1 / FAMILIES[factor.family].power)
-        return scales
-
-    def equal_pairs(self, genome: Genome) -> np.ndarray:
-        """The positions in a flattened Gram matrix at which the genome's `equal()` is 1."""
-        return np.flatnonzero(_kernel(equality(genome, self.views))(self.table))
-
-    def rows(self, factor: Factor) -> np.ndarray:
-        """The factor's columns, scaled so that its kernel applies to them with gamma 1."""
-        return self.mapped(factor.view, factor.columns) * self._scales(factor)
-
-    def mapped(self, view: str, columns: tuple[int, ...]) -> np.ndarray:
-        rows, views = self._mapped.get((view, columns)), self.views
-        if rows is None:
-            if len(columns) > WIDE or not columns:
-                products = Kernel(views.fitted(Program(on(call("linear"), views.expression(view)))))
-                rows = _embedded(products(self.table))
-            else:  # Codes go up in twos, which is further than any cap.
-                steps = (1 + (view in MAPS and views.has_many_levels(at)) for at in columns)
-                maps = (views.row_map(view, at) for at in columns)
-                rows = np.hstack(
-                    [step * each(self.table.values) for step, each in zip(steps, maps, strict=True)]
-                )
-            if len(self._mapped) >= KEPT_VIEWS:
-                self._mapped = {}
-            self._mapped[view, columns] = rows
-        return rows
-
-    def distances(self, factor: Factor) -> np.ndarray:
-        """What each element of the factor's view adds, on average, to the distance between two rows."""
-        rows, power, caps = self.rows(factor), FAMILIES[factor.family].power, self.caps(factor)
-        if power == 2:
-            distances = 2 * (rows - rows[0]).var(axis=0)
-        else:
-            distances = (
-                2 * (2 * np.arange(len(rows)) - len(rows) + 1) @ np.sort(rows, axis=0) / len(rows) ** 2
-            )
-        for at in np.flatnonzero(caps < np.inf):
-            shares = np.unique(rows[:, at], return_counts=True)[1] / len(rows)
-            distances[at] = caps[at] ** power * (1 - shares @ shares)
-        return distances
-
-    def parts(self, factor: Factor) -> np.ndarray:
-        """The same for each of the factor's columns."""
-        widths = self.views.widths(factor.view, factor.columns)
-        return np.add.reduceat(self.distances(factor), np.cumsum(widths) - widths)
-
-    def typical(self, factor: Factor) -> Factor:
-        """The factor with the gamma at which an average pair of rows is one length scale apart."""
-        if factor.family not in FAMILIES:
-            return factor
-        if factor.family in WAVES:
-            return replace(factor, gamma=WAVES[factor.family] / len(factor.columns))
-        distances = self.distances(replace(factor, gamma=1.0))
-        distance = distances.mean() if factor.family == "additive" else distances.sum()
-        return replace(
-            factor, gamma=(2 if factor.family == "rq" else 1) / float(distance if distance > 1e-20 else 1)
+    def targets(self, power: float = 1.0) -> Targets:
+        problem = self.problem
+        return Targets(
+            problem.y if power == 1 else warped(problem.raw, power), self.weights, problem.n_classes
         )
 
+    def term(self, program: Program) -> Term:
+        return expand(self.views.fitted(program))
 
-def spread(gram: np.ndarray) -> float:
-    """The variance of the rows in the kernel's feature space."""
-    return max(float(gram.diagonal().mean() - gram.mean()), 1e-9 * float(gram.diagonal().mean())) or 1.0
+    def gram(self, program: Program, workspace: Workspace | None = None) -> np.ndarray:
+        return (workspace or self.workspace).gram(
+            with_values(self.term(program), program.values), symmetric=True
+        )
 
+    def tuned(self, genome: Genome, steps: int = STEPS) -> Tuned:
+        program = genome.program
+        return tune(
+            program,
+            self.term(program),
+            self.workspace,
+            GUIDES[genome.guide],
+            self.targets(genome.power),
+            steps,
+        )
 
-def _embedded(products: np.ndarray) -> np.ndarray:
-    """As few columns as give these dot products, and so these Euclidean distances."""
-    factor, order, rank, _ = lapack.dpstrf(products, lower=1)
-    rows = np.zeros((len(products), max(rank, 1)))
-    rows[order - 1, :rank] = np.tril(factor)[:, :rank]
-    return rows
+    def _evidence(self, genome: Genome) -> Evidence:
+        program = genome.program
+        gram = np.zeros((len(self), len(self))) if program == EMPTY else self.gram(program)
+        evidence = GUIDES[genome.guide].evidence(gram, self.targets(genome.power))
+        _ = evidence.precision  # Before other threads share it.
+        return evidence
 
+    def residuals(self, genome: Genome) -> np.ndarray:
+        """What the genome gets wrong of each row, when that row is held out."""
+        evidence, targets = self.evidence(genome), self.targets(genome.power)
+        if genome.guide == "logistic":
+            return targets.y[:, None] - expit(evidence.held_out(None))
+        return evidence.working - evidence.held_out(None)
 
-def _kernel(kernel: Expression, rows: Expression | None = None) -> Kernel:
-    return Kernel(Program(kernel if rows is None else on(kernel, rows)))
+    def spread(self, program: Program) -> float:
+        """The variance of the rows in the kernel's feature space."""
+        gram = self.gram(program, self.probe)
+        return max(float(gram.diagonal().mean() - gram.mean()), 1e-9 * float(gram.diagonal().mean())) or 1.0
+
+    def _reach(self, view: str, feature: Expression | None, power: int) -> float:
+        """What a feature, or the whole row, adds on average to the distance between two rows."""
+        if feature is None or self.problem.table.is_sparse:
+            distance = call("sqdist" if power == 2 else "l1dist", Name("x"), Name("z"))
+            rows = Atom(distance, view, (feature,) if feature else ()).expression
+            return float(self.gram(Program(rows), self.probe).mean())
+        mapped = RowMap(
+            call(view, vector([feature])) if view else feature, self.views.table, self.views.known
+        )
+        values = mapped(self.problem.table.values[: max(PROBE_ROWS, 2**18 // mapped.width)])
+        if power == 2:
+            return float(2 * (values - values[0]).var(axis=0).sum())
+        steps = 2 * np.arange(len(values)) - len(values) + 1
+        return float(2 * (steps @ np.sort(values, axis=0)).sum() / len(values) ** 2)
+
+    def parts(self, atom: Atom, weights: list[float], power: int) -> np.ndarray:
+        """Each feature's share in that distance, or one for the whole row."""
+        reaches = [self.reach(atom.view, feature, power) for feature in atom.features or [None]]
+        return np.nan_to_num(reaches) * (np.abs(weights) ** power if len(weights) == len(reaches) else 1)

@@ -1,13 +1,15 @@
-"""Structure that no gradient leads to: columns that matter only together, periods, and regions."""
+"""Structure that no gradient leads to: columns that matter only together, and periods."""
 
 import math
+from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from kdsl.compiler.jit import jit
+from kdsl.table.sparse import cut
 
 # The sizes of the sets of columns, with the number of intervals that each column is cut into.
 GRIDS = ((1, 2), (1, 8), (2, 2), (2, 3), (2, 4), (2, 6), (3, 2), (3, 3), (3, 4), (4, 2), (4, 3), (5, 2))
@@ -20,7 +22,6 @@ PAIRED_COLUMNS = 24
 
 class Finding(NamedTuple):
     columns: tuple[int, ...]
-    searched: float  # the logarithm of the number of trials
     constants: tuple[float, ...] = ()
 
 
@@ -35,7 +36,7 @@ def interaction(X: np.ndarray, residuals: np.ndarray) -> Finding | None:
         codes = np.array([_cut(column, bins) for column in shares])
         chosen, evidence = _best_cells(codes, target, order, bins)
         if evidence - math.log(trials) > margin:
-            best, margin = Finding(tuple(chosen.tolist()), math.log(trials)), evidence - math.log(trials)
+            best, margin = Finding(tuple(chosen.tolist())), evidence - math.log(trials)
     return best
 
 
@@ -100,9 +101,9 @@ def periodicity(X: np.ndarray, residuals: np.ndarray) -> Finding | None:
         peaks.append((power.max() - np.log1p(power.max()), power.size * width**2 / 2, (a, b), list(cycles)))
     power, trials, columns, found = max(peaks, key=lambda p: p[0] - math.log(p[1]), default=(0, 1, (), []))
     # A peak at the slowest wave on trial is a trend that leaks into it.
-    if power - math.log(trials) < SIGNIFICANT or min(found) == SLOWEST:
+    if not found or power - math.log(trials) < SIGNIFICANT or min(found) == SLOWEST:
         return None
-    return Finding(columns, math.log(trials), tuple((spans[list(columns)] / found).tolist()))
+    return Finding(columns, tuple((spans[list(columns)] / found).tolist()))
 
 
 def _waves(turns: np.ndarray, cycles: np.ndarray) -> np.ndarray:
@@ -111,25 +112,25 @@ def _waves(turns: np.ndarray, cycles: np.ndarray) -> np.ndarray:
     return waves - waves.mean(axis=1, keepdims=True)
 
 
-def region(X: np.ndarray, residuals: np.ndarray) -> tuple[Finding, bool] | None:
-    """A threshold on one column that sets the large errors apart, and whether they lie above it."""
-    (n, width), order = X.shape, np.argsort(X, axis=0, kind="stable")
-    size = rankdata((residuals**2).sum(axis=1))
-    size, ordered, below = (
-        (size - size.mean()) / (size.std() or 1.0),
-        np.sort(X, axis=0),
-        np.arange(1, n)[:, None],
-    )
-    shift = size[order].cumsum(axis=0)[:-1] / np.sqrt(below * (n - below) / n)
-    shift *= (ordered[:-1] < ordered[1:]) & (np.minimum(below, n - below) >= max(10, n // 10))
-    row, column = np.unravel_index(np.abs(shift).argmax(), shift.shape)
-    searched = math.log(10 * width)
-    if shift[row, column] ** 2 / 2 - searched < SIGNIFICANT:
+def strongest(
+    X: Any, residuals: np.ndarray, columns: Sequence[int], count: int, eager: bool = False
+) -> Finding | None:
+    """At most `count` columns that go with the residuals, if the first does so beyond chance."""
+    if not columns:
         return None
-    low, high = ordered[row : row + 2, column].tolist()
-    shortest = (float(f"{low / 2 + high / 2:.{digits}g}") for digits in range(3, 18))
-    threshold = next((value for value in shortest if low <= value < high), low)
-    return Finding((int(column),), searched, (threshold,)), bool(shift[row, column] < 0)
+    target, chosen = (
+        _leading(residuals),
+        X[:, list(columns)] if isinstance(X, np.ndarray) else cut(X, np.array(columns)),
+    )
+    if isinstance(chosen, np.ndarray):
+        chosen = rankdata(chosen, axis=0)
+    variances = np.ravel((chosen * chosen).mean(axis=0)) - np.ravel(chosen.mean(axis=0)) ** 2
+    evidence = (chosen.T @ target) ** 2 / (2 * len(target) * np.maximum(variances, 1e-300))
+    order, searched = np.argsort(-evidence, kind="stable")[:count], math.log(len(columns))
+    kept = [
+        at for rank, at in enumerate(order.tolist(), 1) if eager or evidence[at] > searched - math.log(rank)
+    ]
+    return Finding(tuple(columns[at] for at in kept)) if kept else None
 
 
 def _leading(residuals: np.ndarray) -> np.ndarray:

@@ -1,25 +1,22 @@
-"""A genome in plain words, and the columns that matter to it."""
+"""A genome in plain words, read from its tree."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from kdsl.compiler.kernel import Kernel
-from kdsl.search.auto.genome import FAMILIES, GATES, WAVES, Factor, Genome, Term
-from kdsl.search.auto.rendering import render
-from kdsl.search.auto.ridge import fit_ridge
-from kdsl.search.auto.sample import Sample, spread
-from kdsl.search.auto.views import WIDE, Views
+from kdsl.language.syntax import Expression, Number
+from kdsl.search.auto.families import FAMILIES, PHRASES, family_of, width_of
+from kdsl.search.auto.genome import Atom, Draft, Genome, atom_of, is_column, operands
+from kdsl.search.auto.sample import Sample
 from kdsl.table.spelling import listed
 from kdsl.table.usage import cell_text
 
 VIEWS = {
-    "scaled": ", standardised",
-    "logs": ", standardised, with logarithms of the skewed ones",
-    "ranks": ", taken as ranks",
+    "standard": ", standardised",
+    "logscale": ", standardised, with logarithms of any skewed ones",
+    "rank": ", taken as ranks",
     "unit": ", with each row scaled to length one",
 }
-SOFTNESS = "A bonus for identical rows, which softens the SVM's margin and smooths the boundary."
 # A kernel that is much wider than the data is its first few Taylor terms.
 WIDE_BELOW = 0.03
 WHEN_WIDE = {
@@ -27,74 +24,97 @@ WHEN_WIDE = {
     "rq": "a linear or gently curved function",
     "laplace": "a sum of mostly separate effects, with steps and kinks,",
 }
+CYCLES = {1.0: "a daily cycle", 7.0: "a weekly cycle", 365.25: "a yearly cycle"}
 NAMED_COLUMNS = 6
-PROBES = 100
 
 
 def sentences(genome: Genome, sample: Sample) -> tuple[str, ...]:
-    """In the order of the program's terms."""
-    terms = sorted(genome.terms, key=lambda term: not term.factors[0].text)
-    texts = [_term(term, sample) for term in terms]
-    return (*(f"{text[0].upper()}{text[1:]}." for text in texts), *[SOFTNESS] * genome.soft)
+    """One for each term."""
+    texts = (Reader(genome, sample).term(term) for term in genome.terms)
+    return tuple(f"{text[0].upper()}{text[1:]}." for text in texts)
 
 
-def _term(term: Term, sample: Sample) -> str:
-    views, gates = sample.views, [factor for factor in term.factors if factor.family in GATES]
-    others = [factor for factor in term.factors if factor not in gates]
-    if len(others) > 1 and all(factor.family == "linear" for factor in others):
-        text = f"the products of {_columns(tuple(factor.columns[0] for factor in others), views)}"
-    else:
-        text = "; times ".join(_factor(factor, sample) for factor in others)
-    for gate in gates:
-        (column,), (threshold,) = gate.columns, gate.constants
-        edge = cell_text(threshold, views.table.layout.field(column))
-        text += f"; only where {views.name(column)} {GATES[gate.family]} {edge}"
-    return text
+class Reader:
+    def __init__(self, genome: Genome, sample: Sample) -> None:
+        self.program, self.draft, self.sample, self.views = (
+            genome.program,
+            Draft(genome),
+            sample,
+            sample.views,
+        )
 
+    def term(self, term: Expression) -> str:
+        factors = [factor for factor in operands("*", term) if not self.value(factor)]
+        found = [atom_of(factor, self.program) for factor in factors]
+        if not found or not all(
+            atom and (family_of(atom.kernel) or atom.kernel.name in PHRASES) for atom in found
+        ):
+            return "the start kernel, with its constants tuned"
+        atoms = [atom for atom in found if atom]
+        regions = [region for atom in atoms if (region := self.region(atom))]
+        atoms = [atom for atom in atoms if not self.region(atom)]
+        if len(atoms) > 1 and all(family_of(atom.kernel) == FAMILIES["affine"] for atom in atoms):
+            named = self.features([feature for atom in atoms for feature in atom.features])
+            text = f"a linear function of {named} and their products"
+        else:
+            text = "; times ".join(map(self.atom, atoms)) or "a constant"
+        return "; only where ".join([text, *regions])
 
-def _factor(factor: Factor, sample: Sample) -> str:
-    if factor.text:
-        return "the start kernel" + (", with its parameters tuned" if factor.constants else "")
-    phrase = FAMILIES[factor.family].phrase if factor.family in FAMILIES else "a linear function"
-    if factor.family in WHEN_WIDE and factor.gamma < WIDE_BELOW * sample.typical(factor).gamma:
-        phrase = WHEN_WIDE[factor.family]
-    label = sample.views.label(factor.view, factor.columns)
-    text = f"{phrase} of {_columns(factor.columns, sample.views)}{VIEWS.get(label, '')}"
-    if factor.family in WAVES:
-        if sample.views.table.layout.field(factor.columns[0]).kind == "date" and len(factor.columns) == 1:
-            return f"{text}, with period {factor.constants[0]:g} day{'s' * (factor.constants[0] != 1)}"
-        periods = " and ".join(f"{period:g}" for period in factor.constants)
-        return f"{text}, with period{'s' * (len(factor.constants) > 1)} {periods}"
-    if factor.weights:
-        parts = sample.parts(factor)
-        leading = [factor.columns[at] for at in np.argsort(-parts)[:3] if parts[at] > parts.mean()]
-        text += f"; most sensitive to {', '.join(map(sample.views.name, leading))}" if leading else ""
-    return text
+    def value(self, node: Expression) -> list[float]:
+        return [node.value] if isinstance(node, Number) else self.draft.get(node)
 
+    def region(self, atom: Atom) -> str:
+        steps = [node for feature in atom.features for node in feature.walk() if node.label == ("step", ())]
+        if (
+            atom.kernel.name != "linear"
+            or len(steps) != 1
+            or not steps[0].args[1:]
+            or not self.value(steps[0].args[1])
+        ):
+            return ""
+        columns, layout = self.views.columns_in(steps[0].args[0]), self.views.table.layout
+        edge = cell_text(
+            float(f"{self.value(steps[0].args[1])[0]:.5g}"), layout.field(min(columns, default=0))
+        )
+        side = "above" if steps[0] in atom.features else "below"
+        return f"{self.features(steps[0].args[:1])} is {side} about {edge}"
 
-def _columns(columns: tuple[int, ...], views: Views) -> str:
-    if not columns or (columns == views.columns and len(columns) > 3):
-        return "all columns"
-    return listed([views.name(column) for column in columns], NAMED_COLUMNS)
+    def atom(self, atom: Atom) -> str:
+        family, weights = family_of(atom.kernel), self.draft.get(atom.weights) if atom.weights else []
+        phrase, of = family.phrase if family else PHRASES[atom.kernel.name], self.features(atom.features)
+        if (
+            not family
+            and atom.kernel.name != "gibbs"
+            and atom.kernel.args
+            and (first := self.value(atom.kernel.args[0]))
+        ):
+            period = first[0] if atom.kernel.name == "periodic" else 1 / (first[0] or np.nan)
+            is_date = bool(atom.features) and self.views.columns_in(atom.features[0]) <= {*self.views.dates}
+            return (
+                f"{CYCLES[period]} in {of}"
+                if is_date and period in CYCLES
+                else f"{phrase} of {of}, with period {period:.4g}{' days' * is_date}"
+            )
+        text = f"{phrase} of {of}{VIEWS.get(atom.view, '')}"
+        if not (
+            family and (width := width_of(atom.kernel)) and (value := self.value(width[0])) and atom.view
+        ):
+            return text
+        parts = self.sample.parts(atom, weights, family.power)
+        if family.name in WHEN_WIDE and value[0] ** (-1 / width[1]) * parts.sum() < WIDE_BELOW:
+            text = text.replace(phrase, WHEN_WIDE[family.name], 1)
+        leading = [atom.features[at] for at in np.argsort(-parts)[:3] if weights and parts[at] > parts.mean()]
+        return text + f"; most sensitive to {self.features(leading)}" * bool(leading)
 
+    def features(self, features: Sequence[Expression]) -> str:
+        def name(feature: Expression) -> str:
+            feature = feature.args[0] if feature.label == ("filled", ()) else feature
+            return (
+                self.views.table.layout.name(min(self.views.columns_in(feature)))
+                if is_column(feature)
+                else str(feature)
+            )
 
-def importances(genome: Genome, sample: Sample) -> tuple[float, ...]:
-    """Each column's share in how far the model's decisions move when it is shuffled among the rows."""
-    width, rng = sample.X.shape[1], np.random.default_rng(0)
-    columns = genome.columns or sample.views.columns
-    if not 0 < len(columns) <= WIDE:
-        return ()
-    # Ridge regression on the labels stands in for the SVM, whose pairs of classes would cost more.
-    gram = sample.gram(genome)
-    noise = np.maximum(1 / (genome.C * sample.weights), (1e-8 if sample.regression else 1e-4) * spread(gram))
-    coefficients = fit_ridge(gram, noise, sample.targets).coefficients
-    engine = Kernel(render(replace(genome, soft=False), sample.views)).bind(sample.table)
-    count, cells = min(len(sample), PROBES), sample.table.values
-    probes = np.tile(cells[:count], (len(columns) + 1, 1, 1))
-    for at, column in enumerate(columns):
-        probes[at + 1, :, column] = rng.permutation(cells[:, column])[:count]
-    rows, known = (engine.prepare(X, np.float64) for X in (probes.reshape(-1, width), cells))
-    decisions = engine.multiply(rows, known, coefficients).reshape(len(probes), -1)
-    shares = np.zeros(width)
-    shares[list(columns)] = np.nan_to_num(((decisions[1:] - decisions[0]) ** 2).mean(axis=1))
-    return tuple((shares / (shares.sum() or 1.0)).tolist())
+        if not features or (len(features) == len(self.views.columns) > 3 and all(map(is_column, features))):
+            return "all columns"
+        return listed(list(map(name, features)), NAMED_COLUMNS)

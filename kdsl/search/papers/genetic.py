@@ -18,9 +18,9 @@ from kdsl.language.program import Program
 from kdsl.search.loop import Individual, Search
 from kdsl.search.outcome import FrontEntry, Outcome, pareto_front
 from kdsl.search.papers.fitness import GramFitness
-from kdsl.search.papers.trees import Operator, Parent, Space, reproduction
 from kdsl.search.problem import Problem
 from kdsl.search.scaling import Scaling
+from kdsl.search.trees import Operator, Parent, Space, reproduction
 
 LEAST = {
     "population": 2,

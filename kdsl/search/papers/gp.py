@@ -9,7 +9,7 @@ from typing import Any
 
 from kdsl.language.program import Program
 from kdsl.language.syntax import Expression, Name, Number, call, index, rounded
-from kdsl.search.papers import trees
+from kdsl.search import trees
 from kdsl.search.papers.genetic import Genetic
 
 

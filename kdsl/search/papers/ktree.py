@@ -8,8 +8,8 @@ from typing import Any
 from kdsl.language.errors import KdslError
 from kdsl.language.program import Program
 from kdsl.language.syntax import Expression, Let, Name, Number, call, rounded
+from kdsl.search import trees
 from kdsl.search.loop import Search
-from kdsl.search.papers import trees
 from kdsl.search.papers.fitness import MEASURES, GramFitness
 from kdsl.search.papers.genetic import Genetic
 from kdsl.search.problem import Problem

@@ -7,7 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from kdsl.language.program import Program
-from kdsl.language.syntax import Call, Expression, Number, Operation, call, operation
+from kdsl.language.syntax import Call, Expression, Number, call, operation
 
 Trees = tuple[Expression, ...]
 Path = tuple[int, ...]
@@ -49,26 +49,34 @@ class Space:
         return self.assemble(tuple(grow(kind, self.initial_depth, rng) for kind in self.kinds))
 
     def _sites(self, program: Program) -> list[Site]:
-        found = [Site(at, (), root) for at, root in enumerate(self.trees(program))]
-        for tree, path, node in found:
-            found += [Site(tree, (*path, at), node.args[at]) for at in branches(node, self.kinds[tree])]
-        return found
+        roots = enumerate(zip(self.trees(program), self.kinds, strict=True))
+        return sorted(
+            (Site(at, *site) for at, pair in roots for site in sites(*pair)), key=lambda s: len(s.path)
+        )
 
     def grafted(self, program: Program, rng: Random, *changes: tuple[Site, Expression]) -> Program:
         """The program with new subtrees, pruned to the depth limit; unchanged if it would be too large."""
         trees = list(self.trees(program))
         for site, node in changes:
             node = _pruned(node, self.kinds[site.tree], self.max_depth - len(site.path), rng)
-            trees[site.tree] = _replaced(trees[site.tree], site.path, node)
+            trees[site.tree] = replaced(trees[site.tree], site.path, node)
         child = self.assemble(tuple(trees))
         return child if child.size <= self.max_size else program
+
+
+def sites(root: Expression, kind: Kind) -> list[tuple[Path, Expression]]:
+    """Each subtree with its place, level by level."""
+    found: list[tuple[Path, Expression]] = [((), root)]
+    for path, node in found:
+        found += [((*path, at), node.args[at]) for at in branches(node, kind)]
+    return found
 
 
 def branches(node: Expression, kind: Kind) -> range:
     """The positions of a node's subtrees, which a terminal's constants and a gate's region are not."""
     if isinstance(node, Call) and node.name == GATE:
         return range(1, 3)
-    is_function = isinstance(node, Operation) or (isinstance(node, Call) and node.name in kind.functions)
+    is_function = (node.name if isinstance(node, Call) else node.label) in kind.functions
     return range(len(node.args) if is_function else 0)
 
 
@@ -83,11 +91,11 @@ def _applied(name: str, args: Sequence[Expression]) -> Expression:
     return call(name, *args) if name.isalpha() else operation(name, *args)
 
 
-def _replaced(root: Expression, path: Path, node: Expression) -> Expression:
+def replaced(root: Expression, path: Path, node: Expression) -> Expression:
     if not path:
         return node
     args = list(root.args)
-    args[path[0]] = _replaced(args[path[0]], path[1:], node)
+    args[path[0]] = replaced(args[path[0]], path[1:], node)
     return root.with_args(args)
 
 
