@@ -15,18 +15,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from cases import TEST_ROWS, Case, folds_of
 from scipy.stats import gmean
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.datasets import load_svmlight_file
-from sklearn.model_selection import GridSearchCV, RepeatedKFold, RepeatedStratifiedKFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 from kdsl.search.estimators import estimator_for
 
-TEST_ROWS = 2000
 NAMED_SHARE = 0.02  # of the importance, from which a column counts as named
 
 
@@ -50,6 +49,13 @@ class Puzzle(NamedTuple):
     deciding: int
     label: Callable[[np.ndarray], np.ndarray]
 
+    def drawn(self, seed: int) -> tuple[Case, np.ndarray]:
+        """With the order that its columns were put in."""
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(-1, 1, (self.rows + TEST_ROWS, self.width))
+        y, order = self.label(X[:, : self.deciding]), rng.permutation(self.width)
+        return Case(self.name, False, *np.split(X[:, order], [self.rows]), *np.split(y, [self.rows])), order
+
 
 PUZZLES = (
     Puzzle("4 x 4 checkerboard", 250, 2, 2, lambda X: np.floor(2 * X).sum(axis=1) % 2 == 0),
@@ -59,6 +65,7 @@ PUZZLES = (
     Puzzle("sum of two products", 400, 25, 4, lambda X: X[:, 0] * X[:, 1] + X[:, 2] * X[:, 3] > 0),
     Puzzle("ball in 4 columns", 400, 25, 4, lambda X: (X**2).sum(axis=1) > 1.3),
     Puzzle("sine of a product", 400, 25, 3, lambda X: np.sin(6 * X[:, 0] * X[:, 1]) > X[:, 2]),
+    Puzzle("sign of a sum of 3", 400, 2000, 3, lambda X: X.sum(axis=1) > 0),
     Puzzle("shuffled labels", 400, 20, 0, lambda X: np.arange(len(X)) % 2 == 0),
 )
 
@@ -76,21 +83,15 @@ def searcher(regression: bool, options: argparse.Namespace) -> Any:
 
 
 def compare(path: Path, options: argparse.Namespace) -> Comparison:
-    name = path.name.partition(".libsvm")[0]
-    regression, (stored, targets) = name.startswith("reg-"), load_svmlight_file(str(path))
-    chosen = np.random.default_rng(0).permutation(len(targets))[: options.rows]
-    X, y = stored[chosen].toarray(), targets[chosen]
-    dealer = RepeatedKFold if regression else RepeatedStratifiedKFold
-    splits = list(dealer(n_splits=5, n_repeats=2, random_state=0).split(X, y))[: options.splits]
-    errors, seconds = np.zeros(2), np.zeros(2)
-    for train, test in splits:
+    cases, errors, seconds = folds_of(path, options.rows, options.splits), np.zeros(2), np.zeros(2)
+    name, regression, X, _, *targets = cases[0]
+    for case in cases:
+        unit = case.y_test.std() / np.concatenate(targets).std() if regression else 1
         for side, model in enumerate((tuned_rbf(regression, X.shape[1]), searcher(regression, options))):
             began = time.perf_counter()
-            predicted = model.fit(X[train], y[train]).predict(X[test])
+            errors[side] += unit * case.error(model.fit(case.X, case.y))
             seconds[side] += time.perf_counter() - began
-            misses = predicted - y[test]
-            errors[side] += np.sqrt(np.mean(misses**2)) / y.std() if regression else np.mean(misses != 0)
-    return Comparison(name, regression, 100 * errors / len(splits), seconds / len(splits))
+    return Comparison(name, regression, errors / len(cases), seconds / len(cases))
 
 
 def accuracy_table(options: argparse.Namespace) -> Iterator[str]:
@@ -112,14 +113,11 @@ def accuracy_table(options: argparse.Namespace) -> Iterator[str]:
 
 def solve(puzzle: Puzzle, seed: int, model: Any) -> tuple[float, float, bool]:
     """The two errors, and whether kdsl names just the deciding columns, or says that there are none."""
-    rng = np.random.default_rng(seed)
-    X = rng.uniform(-1, 1, (puzzle.rows + TEST_ROWS, puzzle.width))
-    y, order = puzzle.label(X[:, : puzzle.deciding]), rng.permutation(puzzle.width)
-    (train, test), (known, unknown) = np.split(X[:, order], [puzzle.rows]), np.split(y, [puzzle.rows])
-    rival, outcome = tuned_rbf(False, puzzle.width).fit(train, known), model.fit(train, known).outcome_
+    case, order = puzzle.drawn(seed)
+    rival, outcome = tuned_rbf(False, puzzle.width).fit(case.X, case.y), model.fit(case.X, case.y).outcome_
     named = set(order[np.array(outcome.importances) >= NAMED_SHARE])
     is_right = named == set(range(puzzle.deciding)) if puzzle.deciding else "chance" in outcome.sentences[-1]
-    return 100 * (1 - rival.score(test, unknown)), 100 * (1 - model.score(test, unknown)), is_right
+    return case.error(rival), case.error(model), is_right
 
 
 def structure_table(options: argparse.Namespace) -> Iterator[str]:
