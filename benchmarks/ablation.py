@@ -41,7 +41,7 @@ def remembered(owner: Any, name: str, key: Callable[..., Any]) -> Any:
 
 def changes(case: Case, by_log_loss: bool, names: list[str]) -> np.ndarray:
     def scored(stage: Any, candidate: Any) -> Any:
-        return stage.stage, stage.sample.folds.tobytes(), stage.identify(candidate)
+        return stage.stage, stage.sample.folds[0].numbers.tobytes(), stage.identify(candidate)
 
     task, errors, outcome = "regression" if case.regression else "classification", [], Standings.outcome
     with (

@@ -64,7 +64,10 @@ def plain_fitness(fitness: Any, program: kdsl.Program, known: dict[Term, np.ndar
         if values[0] < -2.5e-8 * np.abs(gram.diagonal()).max():
             return
     try:
-        svc, folds = SVC(kernel="precomputed", max_iter=fitness.max_iter), PredefinedSplit(fitness.folds)
+        svc, folds = (
+            SVC(kernel="precomputed", max_iter=fitness.max_iter),
+            PredefinedSplit(fitness.folds.numbers),
+        )
         cross_val_score(svc, gram, fitness.problem.y, cv=folds)
     except ValueError:
         return

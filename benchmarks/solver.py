@@ -22,8 +22,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.preprocessing import scale
 from timing import print_table, seconds, settle
 
+from kdsl.splits.folds import Folds, make_folds
 from kdsl.svm.classifier import KernelSVC
-from kdsl.svm.folds import make_folds
 from kdsl.svm.regressor import KernelSVR
 from kdsl.svm.validation import cross_validate
 
@@ -60,7 +60,7 @@ def validation_rows(data: Data) -> Iterator[list[str]]:
     for C in (1, 30):
         peer = (svm.SVR if data.regression else svm.SVC)(kernel="precomputed", C=C)
         epsilon = 0.1 if data.regression else None
-        ours = seconds(partial(cross_validate, gram, data.y, folds, [C], epsilon=epsilon), runs=3)
+        ours = seconds(partial(cross_validate, gram, data.y, Folds(folds), [C], epsilon=epsilon), runs=3)
         theirs = seconds(partial(cross_val_score, peer, gram, data.y, cv=PredefinedSplit(folds)))
         cells += [f"{1e3 * ours:.2f}", f"{theirs / ours:.1f}x"]
     yield cells

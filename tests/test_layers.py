@@ -8,7 +8,19 @@ import pytest
 
 import kdsl
 
-LAYERS = ["language", "table", "analysis", "compiler", "io", "model", "svm", "search", "cli"]
+LAYERS = [
+    "language",
+    "table",
+    "splits",
+    "analysis",
+    "compiler",
+    "io",
+    "model",
+    "svm",
+    "search",
+    "scoring",
+    "cli",
+]
 PACKAGE = Path(kdsl.__file__).parent
 
 

@@ -35,6 +35,13 @@ Keep = Annotated[
     list[str] | None, Option(metavar="COL", help="A column to keep as it is: no id, and no nines for gaps.")
 ]
 Groups = Annotated[str | None, Option(metavar="COL", help="Rows with one value here stay in one fold.")]
+Time = Annotated[
+    str | None,
+    Option(
+        metavar="COL",
+        help="Score by forecasts in this column's order; `none` deals rows at random. [default: inferred]",
+    ),
+]
 Missing = Annotated[
     list[str] | None, Option(metavar="TEXT", help="What stands for a gap, such as -9999. Repeatable.")
 ]
@@ -94,6 +101,7 @@ def evolve(
     drop: Drop = None,
     keep: Keep = None,
     groups: Groups = None,
+    time: Time = None,
     task: Task = None,
     missing: Missing = None,
     encoding: Encoding = None,
@@ -106,7 +114,7 @@ def evolve(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Evaluate on a Dask cluster.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Find a kernel, and compare it with a tuned RBF on unseen rows.
+    """Find a kernel, and score it beside a tuned RBF, boosted trees and a linear model.
 
     Writes best.kernel, model.kdsl and report.html.
 
@@ -131,7 +139,7 @@ def evolve(
         max_columns,
     )
     if not run(
-        DataOptions(data, target, drop, keep, groups, task, missing, encoding),
+        DataOptions(data, target, drop, keep, groups, task, missing, encoding, time),
         search,
         output,
         test,
@@ -147,18 +155,35 @@ def evolve(
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL")],
     data: DataFile,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", help="Add `low` and `high`, which hold this share, such as 0.9."),
+    ] = None,
+    copy: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="A column of DATA to put first, such as an id. Repeatable."),
+    ] = None,
     missing: Missing = None,
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
-    """Print one label a line, and the score on stderr if DATA has labels.
+    """Print one label a line, or CSV with any of the first three options. A score goes to stderr.
 
     \b
     kdsl predict out/model.kdsl new.csv > labels.txt
+    kdsl predict out/model.kdsl new.csv --probabilities --copy id > scores.csv
     """
-    from kdsl.cli.models import predict
+    from kdsl.cli.predict import run
 
-    predict(model, DataOptions(data, missing=missing, encoding=encoding), as_json)
+    run(
+        model,
+        DataOptions(data, missing=missing, encoding=encoding),
+        probabilities,
+        interval,
+        copy or [],
+        as_json,
+    )
 
 
 @app.command()
@@ -205,6 +230,7 @@ def score(
     drop: Drop = None,
     keep: Keep = None,
     groups: Groups = None,
+    time: Time = None,
     task: Task = None,
     missing: Missing = None,
     encoding: Encoding = None,
@@ -218,7 +244,9 @@ def score(
     from kdsl.cli.models import score
 
     runs = [MachineOptions(k, c, epsilon, scale, class_weight, metric) for k in kernels for c in C or [1.0]]
-    score(DataOptions(data, target, drop, keep, groups, task, missing, encoding), runs, cv, seed, as_json)
+    score(
+        DataOptions(data, target, drop, keep, groups, task, missing, encoding, time), runs, cv, seed, as_json
+    )
 
 
 @app.command()

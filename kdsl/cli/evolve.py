@@ -4,12 +4,9 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from itertools import count
 from pathlib import Path
 from time import monotonic
-
-from sklearn.base import clone
 
 from kdsl.cli.console import print_json, progress, tell
 from kdsl.cli.options import DataOptions, SearchOptions
@@ -19,11 +16,13 @@ from kdsl.io.dataset import Data
 from kdsl.io.files import atomic_write, ensure_writable
 from kdsl.io.records import record_bytes
 from kdsl.language.errors import KdslError
-from kdsl.model.metrics import Judged
+from kdsl.model.metrics import METRICS, metric_named
 from kdsl.model.model import load_model
-from kdsl.search.assessment import Split, compare, fitted, importances, judged_on, splits_of
+from kdsl.scoring.columns import importances
+from kdsl.scoring.plan import Plan, Split, on_other_rows, planned, splitter_for
+from kdsl.scoring.procedure import assessed
 from kdsl.search.estimators import EvolvedKernelModel
-from kdsl.svm.models import QUICK_ROWS
+from kdsl.splits.splitter import Splitter
 
 KERNEL, MODEL, REPORT, CHECKPOINT = FILES = KERNEL_FILE, "model.kdsl", "report.html", "search.checkpoint"
 DEFAULT_FOLDER = "kdsl-out"
@@ -39,11 +38,12 @@ def run(
     finished = None if force or not (folder / REPORT).exists() else load_model(folder / MODEL)
     data = source.load()
     model = options.estimator(data).set_params(checkpoint=folder / CHECKPOINT, resume=resume)
-    splits, unseen = _unseen_rows(data, test, cv, options.seed)
-    summary = Summary(model, data, folder, unseen)
+    plan, summary = _plan(data, source, options, test, cv), Summary(model, data, folder)
     tell(f"searching with method {options.method} and seed {options.seed}")
     try:
-        _search(summary, splits, is_held_out=not (test or cv), is_nested=bool(cv))
+        summary.assessment = model.with_either_split(
+            lambda is_plain: assessed(model, _plainly(plan, model, cv) if is_plain else plan, progress)
+        )
         summary.importances = importances(model.model_, data)
         from kdsl.cli.report import report_html
 
@@ -84,59 +84,26 @@ def _claim(folder: Path, resume: bool, force: bool) -> None:
         )
 
 
-def _unseen_rows(data: Data, test: str | None, cv: int | None, seed: int) -> tuple[list[Split], str]:
+def _plan(data: Data, source: DataOptions, options: SearchOptions, test: str | None, cv: int | None) -> Plan:
     if test and cv:
         raise KdslError("--test and --cv are two ways to get a score; choose one")
-    if test:
-        rows = load_data(test, schema=data.schema)
-        if rows.y is None:
-            raise KdslError(f"{test} has no labels to score by; for predictions, use `kdsl predict`")
-        return [Split(data, rows)], f"{len(rows.y):,} rows of {test}"
-    splits = splits_of(data, cv, seed)
-    return (
-        splits,
-        f"{len(splits)} nested folds"
-        if cv
-        else f"{len(splits[0].test.table):,} rows kept back from the search",
-    )
+    splitter = splitter_for(data, source.time_column(data))
+    if not test:
+        return planned(
+            data, splitter, metric_named(options.metric, data.task == "regression"), cv, options.seed
+        )
+    rows = load_data(test, schema=data.schema)
+    if rows.y is None:
+        raise KdslError(f"{test} has no labels to score by; for predictions, use `kdsl predict`")
+    return on_other_rows(data, splitter, rows, test)
 
 
-def _search(summary: Summary, splits: list[Split], is_held_out: bool, is_nested: bool) -> None:
-    model, data = summary.model, summary.data
-
-    @cache
-    def rival() -> list[Judged]:
-        with progress("tuning an RBF kernel to compare with"):
-            return judged_on(_rival(model), splits)
-
-    if len(data.table) <= QUICK_ROWS and not is_nested:
-        rival()  # This loads the code for the last fit, which Ctrl-C would otherwise have to wait for.
-    with progress("searching") as model.callback:
-        fitted(model, splits[0].train if is_held_out else data)
-    with progress("scoring") as model.callback:
-        repeat, test = clone(model).set_params(checkpoint=None), splits[0].test
-        summary.judged = judged_on(repeat, splits) if is_nested else [model.model_.judged(test.table, test.y)]
-    summary.comparison = compare(summary.metric, summary.judged, rival())
-    if is_held_out:
-        with progress("training on all rows"):
-            model.refit(data.table, data.y, data.weights)
-
-
-def _rival(model: EvolvedKernelModel) -> EvolvedKernelModel:
-    cleared = dict.fromkeys(
-        [
-            "max_evaluations",
-            "max_time",
-            "max_columns",
-            "start",
-            "settings",
-            "scheduler",
-            "checkpoint",
-            "callback",
-        ]
-    )
-    rival: EvolvedKernelModel = clone(model).set_params(method="rbf", **cleared)
-    return rival
+def _plainly(plan: Plan, model: EvolvedKernelModel, cv: int | None) -> Plan:
+    """With no regard for copies, time or order."""
+    data, plain, first = plan.data, Splitter.of_groups(plan.data.groups), plan.splits[0]
+    if first.places is None:
+        return plan._replace(splitter=plain, splits=[Split(data, plain, first.test)], reasons=plain.reasons)
+    return planned(data, plain, METRICS[model.metric_], cv or 1, model.random_state)
 
 
 def _write(summary: Summary, report: str | None) -> None:

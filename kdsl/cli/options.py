@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kdsl.search.estimators import EvolvedKernelModel
     from kdsl.table.table import Table
 
-UNLABELLED = "none"
+UNLABELLED = NO_TIME = "none"
 
 
 class DataOptions(NamedTuple):
@@ -28,6 +28,7 @@ class DataOptions(NamedTuple):
     task: str | None = None
     missing: list[str] | None = None
     encoding: str | None = None
+    time: str | None = None
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -38,7 +39,12 @@ class DataOptions(NamedTuple):
         """Reads the file, and says what was understood."""
         from kdsl.io.data import load_data
 
-        choices: dict[str, Any] = {"drop": self.drop or (), "keep": self.keep or (), "groups": self.groups}
+        choices: dict[str, Any] = {
+            "drop": self.drop or (),
+            "keep": list(self.keep or ()),
+            "groups": self.groups,
+        }
+        choices["keep"] += [self.time] * (self.time not in (None, NO_TIME))
         is_unlabelled = self.target == UNLABELLED and not need_labels
         with warnings.catch_warnings(action="ignore", category=KdslWarning):
             data = load_data(
@@ -46,6 +52,17 @@ class DataOptions(NamedTuple):
             )
         tell("\n  ".join([f"{self.path}: {data.describe()[0]}", *data.describe()[1:]]))
         return data
+
+    def time_column(self, data: "Data") -> Any:
+        """As a splitter takes it."""
+        from kdsl.io.roles import find_column
+        from kdsl.splits.splitter import FIND_TIME
+
+        if self.time in (None, NO_TIME):
+            return None if self.time else FIND_TIME
+        names = [column.name for column in data.schema.columns] or data.schema.feature_names
+        name = names[find_column(str(self.time), names)]
+        return data.schema.feature_names.index(name) if name in data.schema.feature_names else name
 
 
 class SearchOptions(NamedTuple):
@@ -90,10 +107,11 @@ class MachineOptions(NamedTuple):
     class_weight: str | None
     metric: str | None = None
 
-    def trained(self, data: "Data") -> "Model":
+    def trained(self, data: "Data", splitter: Any = None) -> "Model":
         from kdsl.analysis.check import vet
         from kdsl.model.metrics import metric_named
-        from kdsl.svm.models import Examples, Recipe, train_model
+        from kdsl.svm.examples import Examples
+        from kdsl.svm.models import Recipe, train_model
 
         program, intake, table = on_file(kernel_argument(self.kernel), data, self.scale)
         if intake.kept is not None:
@@ -101,7 +119,7 @@ class MachineOptions(NamedTuple):
         vet(program, table)
         metric = metric_named(self.metric, data.task == "regression").name
         examples = Examples.of(
-            table, data.y, data.weights, None, metric, class_weights(self.class_weight, data)
+            table, data.y, data.weights, splitter, metric, class_weights(self.class_weight, data)
         )
         return train_model([program], intake, examples, Recipe(self.C, self.epsilon), schema_=data.schema)
 
@@ -150,7 +168,7 @@ def on_file(program: "Program", data: "Data", scale: bool = False) -> tuple["Pro
     table = intake._replace(kept=None).table(data.table)
     program = fitted(for_table(program, data.table, not data.schema.has_header, scale), table)
     warn_of_absent_levels(program, table)
-    return program, intake.for_kernels([program]), table
+    return program, intake.for_kernels([program], table), table
 
 
 def claim_output(path: Path, force: bool) -> None:

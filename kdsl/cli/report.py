@@ -22,6 +22,7 @@ MOST_TYPESET = 3000  # characters of LaTeX in a line
 
 
 def report_html(summary: Summary) -> str:
+    assert summary.assessment
     model, validity = summary.model, check(summary.model.kernel_)
     templates = Environment(loader=PackageLoader("kdsl.cli", ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["prose"] = lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(text)))
@@ -32,7 +33,7 @@ def report_html(summary: Summary) -> str:
             "formula": max(map(len, lines)) < MOST_TYPESET and charts.formula(lines),
             "front": charts.front(model),
             "history": charts.history(model),
-            "residuals": model.is_regression and charts.residuals(summary.judged),
+            "residuals": model.is_regression and charts.residuals([summary.assessment.judged]),
             "boundary": plane and _unless_undefined(lambda: charts.boundary(model, summary.data, plane)),
         }
     return templates.get_template("report.html").render(
@@ -68,8 +69,9 @@ def _confusion(summary: Summary) -> list[tuple[str, Any]]:
     """Each class with the counts of what its rows were predicted to be."""
     if summary.model.is_regression or len(classes := summary.model.classes_) > MOST_CLASSES:
         return []
+    assert summary.assessment
     counts = np.zeros((len(classes) + 1, len(classes)), int)
-    for fold in summary.judged:
+    for fold in [summary.assessment.judged]:
         codes = np.append(np.searchsorted(classes, fold.classes), len(classes))
         np.add.at(counts, (codes[fold.y], codes[fold.predictions]), 1)
     return list(zip(summary.data.schema.spell(classes.tolist()), counts.tolist(), strict=False))

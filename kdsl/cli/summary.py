@@ -10,8 +10,9 @@ from kdsl.io.dataset import Data
 from kdsl.language.notation import number_text
 from kdsl.language.program import Program
 from kdsl.language.syntax import Expression, Name, Number, vector
-from kdsl.model.metrics import METRICS, Judged, Metric
-from kdsl.search.assessment import Comparison
+from kdsl.model.metrics import METRICS, Metric
+from kdsl.scoring.assessment import Assessment
+from kdsl.scoring.rivals import CHANCE, RBF
 from kdsl.search.estimators import EvolvedKernelModel
 from kdsl.table.spelling import shown
 
@@ -19,12 +20,18 @@ KERNEL_FILE = "best.kernel"
 SHOWN_COLUMNS = 10
 SHOWN_WEIGHTS = 12
 LONG_LINE = 400
-VERDICTS = {
-    "better": "The evolved kernel is better than the tuned RBF.",
-    "within noise": "The evolved kernel is ahead of the tuned RBF, but within noise: no clear win.",
-    "no better": "The evolved kernel is no better than the tuned RBF.",
-    "chance": "The evolved kernel is no better than chance, within noise: no win.",
-}
+SCORE_KEYS = (
+    "scored_on",
+    "split",
+    "score",
+    "score_error",
+    "scores",
+    "rbf_score",
+    "standard_error",
+    "chance_score",
+    "verdict",
+    "rivals",
+)
 
 
 def with_numbers(program: Program) -> str:
@@ -45,9 +52,7 @@ class Summary:
     model: EvolvedKernelModel
     data: Data
     folder: Path
-    unseen: str
-    judged: list[Judged] = field(default_factory=list)
-    comparison: Comparison | None = None
+    assessment: Assessment | None = None
     importances: dict[str, float] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
     interrupted: bool = False
@@ -76,19 +81,11 @@ class Summary:
             + [f"Interrupted: this is the best so far, trained on {rows}."] * self.interrupted
         )
 
-    def scores(self) -> list[list[str]]:
-        if not (found := self.comparison):
-            return []
-        named = {"evolved": found.score, "tuned RBF": found.rival, "chance": found.chance}
-        return [[name, self.metric.text(score)] for name, score in named.items()]
-
-    def verdict(self) -> str:
-        if not (found := self.comparison):
-            return ""
-        difference = (
-            f"{'+' if found.score >= found.rival else '-'}{self.metric.text(abs(found.score - found.rival))}"
-        )
-        return f"{VERDICTS[found.verdict]} The difference is {difference} ± {self.metric.text(found.error)}."
+    def scores(self) -> dict[str, list[str]]:
+        if not (found := self.assessment):
+            return {}
+        lines = [*table(found.table()).splitlines(), *found.sentences()]
+        return {f"Score on {found.plan.title}": lines, "Split": list(found.plan.reasons)}
 
     def members(self) -> list[tuple[dict[str, float], Any]]:
         classes = self.data.schema.spell(self.model.classes_.tolist()) if self.model.members_ else []
@@ -150,11 +147,7 @@ class Summary:
             ],
             "Members, with their confidence in each class": table(members).splitlines(),
             f"Front of size against {model.outcome_.loss_name}": table(front).splitlines() * (len(front) > 1),
-            f"Score ({self.metric.name}) on {self.unseen}": [
-                *table(self.scores()).splitlines(),
-                self.verdict(),
-            ]
-            * bool(self.comparison),
+            **self.scores(),
             "Notes": self.remarks() + ["Run the same command with --resume to go on."] * self.interrupted,
         }
         blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
@@ -164,7 +157,7 @@ class Summary:
         return "\n\n".join([*blocks, f"{closing}\nWrote {', '.join(map(str, self.files))}"])
 
     def record(self) -> dict[str, Any]:
-        model, names = self.model, ("score", "rbf_score", "chance_score", "standard_error", "verdict")
+        model = self.model
         return {
             "kernel": str(model.kernel_),
             "formula": model.kernel_.formula,
@@ -180,8 +173,7 @@ class Summary:
             "resumed_evaluations": model.n_resumed_,
             "discarded": model.n_discarded_,
             "metric": self.metric.name,
-            "scored_on": self.unseen,
-            **dict(zip(names, self.comparison or [None] * len(names), strict=True)),
+            **(_score_record(self.assessment) if self.assessment else dict.fromkeys(SCORE_KEYS)),
             "sentences": model.outcome_.sentences,
             "importances": self.importances,
             "front": [
@@ -196,3 +188,23 @@ class Summary:
             "seconds": round(self.seconds, 2),
             "files": [str(path) for path in self.files],
         }
+
+
+def _score_record(found: Assessment) -> dict[str, Any]:
+    name, rbf = found.metric.name, found.rivals[RBF]
+    rivals = {
+        title: {
+            "scores": r.scores,
+            "lead": r.lead.value,
+            "lead_error": r.lead.error,
+            "standing": r.standing,
+            "had_only": r.shortfall or None,
+        }
+        for title, r in found.rivals.items()
+    }
+    scores = {metric: estimate.value for metric, estimate in found.scores.items()}
+    values = (
+        found.plan.title, " ".join(found.plan.reasons), *found.score, scores,
+        rbf.scores[name], rbf.lead.error, found.rivals[CHANCE].scores[name], found.verdict, rivals,
+    )  # fmt: skip
+    return dict(zip(SCORE_KEYS, values, strict=True))

@@ -42,6 +42,7 @@ def load_data(
     need_labels: bool = True,
     missing: Markers = (),
     encoding: str | None = None,
+    copy: Columns = (),
 ) -> Data:
     """Read a LIBSVM, CSV, TSV, space-separated, ARFF, Parquet or xlsx file; "-" is standard input.
 
@@ -52,7 +53,8 @@ def load_data(
     is one. `schema`, from the training data, reads a later file the same way, in place of all these choices.
 
     `missing` is one or more cells that mean a missing value; numbers match by value. It and `encoding`
-    are kept in the schema, and may also be given beside one.
+    are kept in the schema, and may also be given beside one. `copy` names columns of any role whose cells
+    go to `data.copied` as the file has them.
 
     The result's `notes`, and columns left out unasked, are also given as `KdslWarning`s.
     """
@@ -60,7 +62,10 @@ def load_data(
         raise KdslError(f"the task must be classification or regression, not {shown(str(task))}")
     request = Request(target, _several(drop), _several(keep), task, None, need_labels, groups)
     request = replace(
-        Request(schema=schema) if schema else request, missing=_markers(missing), encoding=encoding
+        Request(schema=schema) if schema else request,
+        missing=_markers(missing),
+        encoding=encoding,
+        copy=_several(copy),
     )
     with opened(path) as content:
         data = parse_data(content, _suffix(path), request)
@@ -78,6 +83,7 @@ def load_for_model(
     *,
     missing: Markers = (),
     encoding: str | None = None,
+    copy: Columns = (),
 ) -> Data:
     """Read a file for a model fitted on arrays, which has no schema. `classes` is None for regression.
 
@@ -94,12 +100,12 @@ def load_for_model(
         has_header=layout.names is not None,
         indices=Indices(1, layout.width),
     )
-    request = Request(schema=known, missing=_markers(missing), encoding=encoding)
+    request = Request(schema=known, missing=_markers(missing), encoding=encoding, copy=_several(copy))
     with opened(path) as content:
         parsed = _parsed(content, _suffix(path), request)
         if isinstance(parsed, Sheet):
             parsed.settle(request.missing, None)
-            data = as_before(parsed, schema_for(parsed, layout, schema))
+            data = as_before(parsed, schema_for(parsed, layout, schema), request.copy)
         else:
             base, highest = parsed.extent
             schema = replace(schema, indices=Indices(base, base + layout.width - 1))
@@ -114,7 +120,7 @@ def parse_data(content: Bytes, suffix: str, request: Request) -> Data:
     parsed, schema = _parsed(content, suffix, request), request.schema
     if isinstance(parsed, Sheet):
         decimal = parsed.settle(request.missing, schema.decimal if schema else None)
-        data = as_before(parsed, schema) if schema else afresh(parsed, request, decimal)
+        data = as_before(parsed, schema, request.copy) if schema else afresh(parsed, request, decimal)
     else:
         data = libsvm.interpret(parsed, request)
     if schema:

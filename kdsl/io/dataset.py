@@ -1,7 +1,7 @@
 """What goes into a reader, and what comes out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -30,6 +30,7 @@ class Request:
     groups: str | int | None = None
     missing: tuple[str, ...] = ()
     encoding: str | None = None
+    copy: tuple[str | int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.schema:
@@ -45,7 +46,7 @@ class Data:
     """Rows read from a file.
 
     `y` holds integers, bools or text for classes and floats for regression; it is None if the file has no
-    labels. `schema.spell` writes labels as the file did.
+    labels. `schema.spell` writes labels as the file did. `copied` has the cells of the columns asked for.
     """
 
     table: Table
@@ -54,6 +55,7 @@ class Data:
     notes: tuple[str, ...] = ()
     groups: np.ndarray | None = None
     weights: np.ndarray | None = None
+    copied: dict[str, list[str]] = field(default_factory=dict)
 
     @cached_property
     def X(self) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kdsl.io import roles
+from kdsl.io.copying import copied
 from kdsl.io.dataset import Data, Request
 from kdsl.io.labels import Labels, later_labels
 from kdsl.io.missing import doubt_on_nines
@@ -17,7 +18,7 @@ from kdsl.table.spelling import shown
 from kdsl.table.table import Layout
 
 
-def as_before(sheet: Sheet, schema: Schema) -> Data:
+def as_before(sheet: Sheet, schema: Schema, copy: Sequence[str | int]) -> Data:
     columns, notes = schema.columns, sheet.notes
     if schema.indices is not None:
         if len(schema.indices) > len(sheet.columns):
@@ -40,12 +41,14 @@ def as_before(sheet: Sheet, schema: Schema) -> Data:
         is_measured = column.role == "number" or (column.role == "label" and schema.task == "regression")
         if is_measured and column.name in cells and not column.is_kept:
             notes += filter(None, [doubt_on_nines(cells[column.name])])
+    trained = {} if sheet.header else {place: name for name, place in places.items()}
+    copies = copied(sheet, copy, [trained.get(at, name) for at, name in enumerate(sheet.names)], slice(rows))
     likes = [column.field for column in features]
     table = sheet.table([places[column.name] for column in features], likes, slice(rows))
     table.layout = table.layout._replace(names=tuple(column.name for column in features))
     notes += unseen_levels(table, table.layout._replace(fields=dict(enumerate(likes))))
     weights = None if sheet.weights is None else sheet.weights[:rows]
-    return Data(table, labels.y, schema, (*notes, *labels.notes), weights=weights)
+    return Data(table, labels.y, schema, (*notes, *labels.notes), weights=weights, copied=copies)
 
 
 def schema_for(sheet: Sheet, layout: Layout, labelled: Schema) -> Schema:

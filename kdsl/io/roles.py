@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kdsl.language.errors import KdslError, suggestion
+from kdsl.splits.times import has_time_name, is_calendar
 from kdsl.table.cells import FEW_LEVELS, Cells
 from kdsl.table.spelling import listed, shown
 
@@ -13,12 +14,13 @@ LABEL_NAMES = frozenset(["class", "classes", "label", "labels", "target"])
 LIKELY_LABEL_NAMES = LABEL_NAMES | {"y", "outcome", "response", "output", "species", "diagnosis", "survived"}
 ID_REASON, TEXT_REASON = "an id", "text that hardly repeats"
 GLANCE = 1000  # rows that mostly settle a question, before all are looked at
+AXIS_NAMES = ("x", "age")
 MANY_BITS = 8
+SURE_REPEATS = 10  # expected of measured numbers; none at all has a chance of 1 in 20,000
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row|rownames?|no\.?|nr\.?|#|unnamed: 0)|.*[a-z](Id|ID)"
 )
-_AXIS_NAME = re.compile(r"x\d*|t|time|step|hour|day|week|month|year|age", re.IGNORECASE)
 
 
 def name_key(name: str) -> str:
@@ -49,6 +51,19 @@ def has_id_name(name: str) -> bool:
 def counts_rows(values: np.ndarray) -> bool:
     starts_so = values[:5].tolist() in ([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
     return starts_so and bool((values[1:] == values[:-1] + 1).all())
+
+
+def is_serial(values: np.ndarray) -> bool:
+    """Whole numbers, in any order, that never repeat, though they lie so close that by chance they would."""
+    if counts_rows(values):
+        return True
+    for part in (values[:GLANCE], values):
+        if not (np.isfinite(part) & (part == part.round())).all() or len(np.unique(part)) < len(part):
+            return False
+    step = np.diff(np.sort(values)).min(initial=np.inf)
+    return bool(
+        step == 1 and len(values) ** 2 / (2 * np.ptp(values)) > SURE_REPEATS and not is_calendar(values)
+    )
 
 
 def resembles_ids(values: np.ndarray) -> bool:
@@ -83,11 +98,13 @@ def why_unused(column: Cells, rows: int, *, is_first: bool, is_named: bool) -> s
         return ID_REASON if has_id_name(column.name) else TEXT_REASON
     if has_id_name(column.name):
         found = None if values is None else np.unique(values[np.isfinite(values)])
+        if found is not None and (found > 2**53).any():  # Such numbers are too long to be told apart.
+            return ID_REASON
         if len(column.counts if found is None else found) > max(2, rows / 2):
             return "" if found is not None and (found % 1).any() else ID_REASON
     if values is not None:
-        is_counter = counts_rows(values) and not _AXIS_NAME.fullmatch(column.name)
-        is_id = is_counter or (is_first and not is_named and resembles_ids(values))
+        is_axis = column.name.lower() in (*AXIS_NAMES, *("x0", "x1") * is_first) or has_time_name(column.name)
+        is_id = (is_serial(values) and not is_axis) or (is_first and not is_named and resembles_ids(values))
         return ID_REASON if is_id else ""
     return TEXT_REASON if column.kind == "levels" and len(column.counts) == column.counts.total() >= 5 else ""
 

@@ -1,6 +1,6 @@
 """The cells of any tabular file, before its columns have roles."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -25,6 +25,7 @@ class Sheet:
     columns: list[Cells]
     header: Sequence[str] | None
     rows: int
+    verbatim: Callable[[int], Spelt]  # the column at a position, before anything was made of its cells
     notes: list[str] = field(default_factory=list)
     inputs: Sequence[str] = ()  # the features and the labels, where the format names them
     outputs: Sequence[str] = ()
@@ -46,11 +47,12 @@ class Sheet:
             blank_end = blank_end + len(block) if blanks is None else blanks
         if not blocks:
             raise KdslError("the file has no data rows")
+        texts = [Spelt(SEPARATOR.join(parts)) for parts in zip(*blocks, strict=True)]
         columns = [
-            Cells(name, Spelt(SEPARATOR.join(parts)), lambda row: f"line {lines[row]}")
-            for name, parts in zip(names_from(header, len(blocks[0])), zip(*blocks, strict=True), strict=True)
+            Cells(name, spelt, lambda row: f"line {lines[row]}")
+            for name, spelt in zip(names_from(header, len(texts)), texts, strict=True)
         ]
-        return cls(columns, header, len(lines), blank_end=blank_end)
+        return cls(columns, header, len(lines), texts.__getitem__, blank_end=blank_end)
 
     @property
     def names(self) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from kdsl.io import roles
+from kdsl.io.copying import copied
 from kdsl.io.dataset import Data, Request
 from kdsl.io.labels import Labels, training_labels
 from kdsl.io.missing import refuse_nines
@@ -31,6 +32,7 @@ def afresh(sheet: Sheet, request: Request, decimal: str | None) -> Data:
     rows, groups = slice(None) if labels.rows is None else labels.rows, None
     if request.groups is not None:
         groups = sheet.columns[roles.find_column(request.groups, names)].categories()[1][rows].astype(int)
+    copies = copied(sheet, request.copy, names, rows)
     table = sheet.table(places, [None] * len(places), rows)
 
     columns = [
@@ -50,7 +52,7 @@ def afresh(sheet: Sheet, request: Request, decimal: str | None) -> Data:
         has_truth_labels=labels.are_truths,
     )
     weights = None if sheet.weights is None else sheet.weights[rows]
-    return Data(table, labels.y, schema, tuple(sheet.notes), groups, weights)
+    return Data(table, labels.y, schema, tuple(sheet.notes), groups, weights, copies)
 
 
 def assign_roles(sheet: Sheet, request: Request) -> tuple[int | None, dict[int, str]]:

@@ -40,6 +40,7 @@ class Training(NamedTuple):
     positive: int = 1  # of two classes, the one whose F1 counts
     loss: str = ""  # of a classifier that is not a plain SVM: "squared_hinge" or "logistic"
     loss_C: float | None = None  # its own C; `C` is then the one for a plain SVM
+    copies: int = 0  # of rows, which were left out
 
 
 class Findings(NamedTuple):

@@ -35,6 +35,7 @@ def upgraded(old: Record) -> Record:
         "class_weight": _class_weight(old, classes),
         "weighs_rows": old.get("weighted_rows"),
         "loss": "",
+        "copies": 0,
         "positive": old.get("rarer_class"),
     }
     front = get_list(old, "front", dict)

@@ -12,12 +12,13 @@ from kdsl.language.expansion import expand
 from kdsl.language.program import Program
 from kdsl.table.reading import as_table, unseen_levels
 from kdsl.table.sparse import cut, dense, stays_sparse
-from kdsl.table.spelling import shown
+from kdsl.table.spelling import listed, shown
 from kdsl.table.statistics import median
 from kdsl.table.table import Layout, Table
 from kdsl.table.usage import columns_of, computed_columns, has_words
 
 MAX_UNCUT = 2**21
+FAR = 0.5  # of a column's range in training
 
 
 def later_table(rows: Any, layout: Layout) -> Table:
@@ -36,6 +37,7 @@ class Intake(NamedTuple):
     layout: Layout
     fills: np.ndarray | None = None  # NaN where gaps stay; None for wide sparse rows, whose gaps are zeros
     kept: np.ndarray | None = None  # the columns that training used, of more than `MAX_UNCUT`
+    ranges: np.ndarray | None = None  # each column's least and greatest value; NaN where they do not matter
 
     @classmethod
     def of(cls, table: Table) -> "Intake":
@@ -59,16 +61,35 @@ class Intake(NamedTuple):
         fills[[at for at, field in layout.fields.items() if has_words(field)]] = np.nan
         return cls(layout._replace(names=layout.names and tuple(layout.names)), fills, kept)
 
-    def for_kernels(self, programs: Iterable[Program]) -> "Intake":
-        """It fills only the gaps that these fitted kernels could not take themselves."""
+    def for_kernels(self, programs: Iterable[Program], training: Table) -> "Intake":
+        """It fills only the gaps that these fitted kernels cannot take, and minds what they read."""
         if self.fills is None or self.kept is not None:
             return self
-        fills = np.full_like(self.fills, np.nan)
+        fills, ranges = np.full_like(self.fills, np.nan), np.full((2, self.width), np.nan)
         for program in programs:
             binder = Binder(program.inputs or columns_of(Table(None, self.layout)))
-            needed = list(computed_columns([binder.bind(expand(program))], binder, unfilled=True))
+            terms = [binder.bind(expand(program))]
+            needed = list(computed_columns(terms, binder, unfilled=True))
             fills[needed] = self.fills[needed]
-        return self._replace(fills=fills)
+            for at in computed_columns(terms, binder):
+                if self.layout.field(at).kind in ("number", "date"):
+                    ranges[:, at] = np.fmin.reduce(training.column(at)), np.fmax.reduce(training.column(at))
+        ranges[:, ranges[0] == ranges[1]] = np.nan
+        return self._replace(fills=fills, ranges=ranges)
+
+    def far_outside(self, table: Table) -> str:
+        """A note if some of these rows, which `table` gave, lie far beyond those of training."""
+        if self.ranges is None or table.is_sparse:
+            return ""
+        low, high = self.ranges
+        reach = FAR * high - FAR * low
+        if not (far := (table.values < low - reach) | (table.values > high + reach)).any():
+            return ""
+        names = [shown(self.layout.name(at)) for at in np.flatnonzero(far.any(axis=0)).tolist()]
+        return (
+            f"{far.any(axis=1).sum():,} of {len(table):,} rows lie far outside the training range of "
+            f"{listed(names, 5)}; their predictions may be far off"
+        )
 
     @property
     def width(self) -> int:

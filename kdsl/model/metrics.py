@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdsl.language.errors import KdslError, suggestion
+from kdsl.language.levels import TRUTHS
 from kdsl.model.pairs import class_scores
+
+LEAST_PROBABILITY = 1e-4
 
 
 class Judged(NamedTuple):
@@ -16,6 +19,28 @@ class Judged(NamedTuple):
     weights: np.ndarray
     classes: Any = None  # the labels that the codes stand for
     positive: int = 1  # of two classes, the one whose F1 counts
+    probabilities: Any = None  # rows x classes, which rank the rows in place of the decisions
+
+    def subset(self, rows: np.ndarray) -> "Judged":
+        names = ("y", "predictions", "decisions", "weights", "probabilities")
+        return self._replace(**{n: part[rows] for n in names if (part := getattr(self, n)) is not None})
+
+
+def judge(y: Any, said: np.ndarray, classes: np.ndarray | None, positive: int = 1) -> Judged:
+    """From labels or targets. A class that is not among `classes` is always wrong."""
+    y, ones = np.asarray(y), np.ones(len(y))
+    if classes is None:
+        return Judged(y.astype(np.float64), said, said[:, None], ones)
+    codes = {_key(label): code for code, label in enumerate(classes.tolist())}
+    y, said = (
+        np.array([codes.get(_key(label), len(codes)) for label in side.tolist()]) for side in (y, said)
+    )
+    return Judged(y, said, said[:, None], ones, classes, positive)
+
+
+def _key(label: Any) -> Any:
+    """A truth value is one class, as a bool or as text."""
+    return TRUTHS.get(label.lower(), label) if isinstance(label, str) else label
 
 
 class Metric(NamedTuple):
@@ -23,13 +48,18 @@ class Metric(NamedTuple):
     loss: Callable[[Judged], float]
     is_regression: bool = False
     balances_classes: bool = False
+    has_threshold: bool = False  # that is worth tuning
+
+    @property
+    def is_share(self) -> bool:
+        return not self.is_regression and self.name != "log_loss"
 
     def score(self, loss: float) -> float:
         """The figure as people quote it: accuracy and not error, but RMSE as it is."""
-        return loss if self.is_regression else 1 - loss
+        return 1 - loss if self.is_share else loss
 
     def text(self, score: float) -> str:
-        return f"{score:.4g}" if self.is_regression else f"{score:.2%}"
+        return f"{score:.2%}" if self.is_share else f"{score:.4g}"
 
 
 def _mean(values: np.ndarray, rows: Judged) -> float:
@@ -58,7 +88,7 @@ def _f1_loss(rows: Judged) -> float:
 
 def _auc_loss(rows: Judged) -> float:
     """The mean over classes, each against the rest."""
-    scores, areas = class_scores(rows.decisions), []
+    scores, areas = class_scores(rows.decisions) if rows.probabilities is None else rows.probabilities, []
     for code in np.unique(rows.y[rows.y < scores.shape[1]]):
         ranks = np.unique(scores[:, code], return_inverse=True)[1]
         own, rest = (np.bincount(ranks, rows.weights * side) for side in (rows.y == code, rows.y != code))
@@ -66,12 +96,18 @@ def _auc_loss(rows: Judged) -> float:
     return float(1 - np.mean(areas or 0.5))
 
 
+def _log_loss(rows: Judged) -> float:
+    chances = (rows.probabilities * (rows.y[:, None] == np.arange(rows.probabilities.shape[1]))).sum(axis=1)
+    return _mean(-np.log(np.maximum(chances, LEAST_PROBABILITY)), rows)
+
+
+LOG_LOSS = Metric("log_loss", _log_loss)  # It is shown, but no search aims at it alone.
 METRICS = {
     metric.name: metric
     for metric in [
         Metric("accuracy", lambda rows: _mean(rows.y != rows.predictions, rows)),
-        Metric("balanced_accuracy", _balanced_error, balances_classes=True),
-        Metric("f1", _f1_loss, balances_classes=True),
+        Metric("balanced_accuracy", _balanced_error, balances_classes=True, has_threshold=True),
+        Metric("f1", _f1_loss, balances_classes=True, has_threshold=True),
         Metric("auc", _auc_loss, balances_classes=True),
         Metric("rmse", lambda rows: _mean((rows.y - rows.predictions) ** 2, rows) ** 0.5, is_regression=True),
         Metric("mae", lambda rows: _mean(np.abs(rows.y - rows.predictions), rows), is_regression=True),

@@ -18,9 +18,19 @@ class Calibration(NamedTuple):
 
     slope: float
     offsets: np.ndarray
+    leanings: np.ndarray | None = None  # added to the logits before the highest is predicted
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(self.slope * scores + self.offsets)
+
+    def shifted(self, scores: np.ndarray) -> np.ndarray:
+        """In their own units, so that the highest is predicted."""
+        return np.asarray(
+            scores + (self.offsets + (0 if self.leanings is None else self.leanings)) / self.slope
+        )
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(self.slope * scores + self.offsets, axis=1)
+        return softmax(self.logits(scores), axis=1)
 
 
 def count_classes(n_pairs: int) -> int:

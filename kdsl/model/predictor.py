@@ -1,5 +1,6 @@
 """A trained model: one kernel machine, or several that vote."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Real
@@ -7,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.language.errors import KdslError
-from kdsl.language.levels import TRUTHS
+from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.language.program import Program
 from kdsl.model.expansion import Expansion
 from kdsl.model.findings import Training
 from kdsl.model.intake import Intake
-from kdsl.model.metrics import Judged
+from kdsl.model.metrics import Judged, judge
 from kdsl.model.pairs import Calibration, class_decisions, class_scores, vote
 from kdsl.model.spread import Spread
 from kdsl.model.warp import POWERS, Warp
@@ -45,13 +45,13 @@ class Predictor:
             outputs, deviations = self._deviations(X)
             below, above = (self.warp.back(outputs + side * deviations, is_mean=False) for side in (-1, 1))
             return self.warp.back(outputs), deviations if self.warp.power == 1 else (above - below) / 2
-        table = self.intake.table(X)
+        table = self._table(X)
         if self.classes is None:
             return self.warp.back(self._outputs(table)[:, 0])
         if self.confidences is not None:
-            return self.classes[self._votes(table).argmax(axis=1)]
+            return self.classes[self._shifted(self._votes(table)).argmax(axis=1)]
         return self.classes[
-            self._outputs(table, lambda pairs: self._logits(pairs).argmax(axis=1))
+            self._outputs(table, lambda pairs: self._shifted(class_scores(pairs)).argmax(axis=1))
             if self.calibration
             else self._outputs(table, vote)
         ]
@@ -67,36 +67,40 @@ class Predictor:
         return np.column_stack([np.minimum(low, self.warp.back(outputs)), high])
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each class. `predict` gives the likeliest."""
+        """A column for each class. `predict` gives the likeliest, unless a metric moved the line."""
         if self.calibration is None:
             raise KdslError(
                 UNCALIBRATED
                 if self.classes is not None
                 else "a regression has no classes; use `predict_interval`"
             )
-        table = self.intake.table(X)
-        return self.calibration.probabilities(
-            self._outputs(table, class_scores) if self.confidences is None else self._votes(table)
-        )
+        return self.calibration.probabilities(self._scores(self._table(X)))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, positive for the second; for more, a score for each. The highest is predicted."""
         if self.classes is None:
             raise KdslError("a regression model has no decision function; use `predict`")
-        table = self.intake.table(X)
+        table = self._table(X)
         if self.confidences is None and not self.calibration:
             return self._outputs(table, class_decisions)
-        scores = self._outputs(table, self._logits) if self.confidences is None else self._votes(table)
+        scores = self._shifted(self._scores(table))
         return (
             (scores[:, 1] - scores[:, 0]) / (2 if self.confidences is None else 1)
             if len(self.classes) == 2
             else scores
         )
 
-    def _logits(self, pairs: np.ndarray) -> np.ndarray:
-        """In the units of the margins."""
-        assert self.calibration
-        return class_scores(pairs) + self.calibration.offsets / self.calibration.slope
+    def _table(self, X: Any) -> Table:
+        table = self.intake.table(X)
+        if note := self.intake.far_outside(table):
+            warnings.warn(note, KdslWarning, stacklevel=3)
+        return table
+
+    def _scores(self, table: Table) -> np.ndarray:
+        return self._outputs(table, class_scores) if self.confidences is None else self._votes(table)
+
+    def _shifted(self, scores: np.ndarray) -> np.ndarray:
+        return self.calibration.shifted(scores) if self.calibration else scores
 
     def _deviations(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         if self.spread is None:
@@ -104,7 +108,7 @@ class Predictor:
                 UNCALIBRATED if self.classes is None else "classes have no interval; use `predict_proba`"
             )
         expansion = self.expansions[self.best]
-        rows = expansion.engine.prepare(self.intake.table(X), np.float64)
+        rows = expansion.engine.prepare(self._table(X), np.float64)
         outputs = expansion.decide(rows)[:, 0]
         return outputs, self.spread.deviations(expansion.engine, rows, outputs)
 
@@ -130,23 +134,15 @@ class Predictor:
 
     def judged(self, X: Any, y: Any, predictions: np.ndarray | None = None) -> Judged:
         """The targets beside the predictions, as metrics take them. A class that training lacked is wrong."""
-        said, y, ones = (
-            self.predict(X) if predictions is None else predictions,
-            np.asarray(y),
-            np.ones(len(y)),
-        )
-        if self.classes is None:
-            return Judged(y.astype(np.float64), said, said[:, None], ones)
-        codes = {_key(label): code for code, label in enumerate(self.classes.tolist())}
-        y, said = (
-            np.array([codes.get(_key(label), len(codes)) for label in side.tolist()]) for side in (y, said)
-        )
-        decisions = self.pair_decisions(X) if self.training.metric == "auc" else said[:, None]
-        return Judged(y, said, decisions, ones, self.classes, self.training.positive)
+        said = self.predict(X) if predictions is None else predictions
+        judged = judge(y, said, self.classes, self.training.positive)
+        if self.calibration:
+            return judged._replace(probabilities=self.predict_proba(X))
+        return judged._replace(decisions=self.pair_decisions(X)) if self.training.metric == "auc" else judged
 
     def score(self, X: Any, y: Any) -> float:
         """As in scikit-learn: the accuracy, or R² for regression."""
-        y, said, *_ = self.judged(X, y)
+        y, said, *_ = judge(y, self.predict(X), self.classes)
         if self.classes is not None:
             return float(np.mean(y == said))
         return float(1 - np.mean((y - said) ** 2) / y.var()) if y.var() else float((y == said).all())
@@ -185,7 +181,11 @@ class Predictor:
                 f"The model has the {training.loss.replace('_', ' ')} loss, at C = {training.loss_C:g}; "
                 f"C = {training.C:g} is the best for a plain SVM."
             )
-        if self.calibration and self.calibration.offsets.any():
+        if training.copies:
+            remarks.append(f"Copies of other rows ({training.copies:,}) were left out of the fit.")
+        if self.calibration and self.calibration.leanings is not None:
+            remarks.append(self._threshold(self.calibration.leanings))
+        elif self.calibration and self.calibration.offsets.any():
             remarks.append("It predicts the likeliest class, by probabilities calibrated on held-out rows.")
         if self.warp.power != 1:
             remarks.append(f"It models the {POWERS[self.warp.power]} of the target.")
@@ -196,7 +196,10 @@ class Predictor:
             )
         return remarks
 
-
-def _key(label: Any) -> Any:
-    """A truth value is one class, as a bool or as text."""
-    return TRUTHS.get(label.lower(), label) if isinstance(label, str) else label
+    def _threshold(self, leanings: np.ndarray) -> str:
+        assert self.classes is not None
+        if len(leanings) > 2:
+            return f"For {self.training.metric}, it leans towards the rarer classes."
+        own, label = self.training.positive, shown(str(self.classes[self.training.positive]))
+        share = 1 / (1 + np.exp(leanings[own] - leanings[1 - own]))
+        return f"For {self.training.metric}, it predicts {label} from a probability of {share:.1%}."

@@ -9,6 +9,7 @@ from numba.extending import get_cython_function_address
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from kdsl.compiler.jit import jit
+from kdsl.splits.folds import Folds
 
 PANEL_ROWS = 512
 QUICK_ROWS = 2500
@@ -57,15 +58,27 @@ class Ridge:
         return np.asarray(solve_triangular(factor, sides, trans, lower=True, check_finite=False))
 
 
-def held_out_errors(precision: np.ndarray, coefficients: np.ndarray, folds: np.ndarray | None) -> np.ndarray:
-    """The exact errors on each row, or each fold, of the fit to the others."""
+def held_out_errors(
+    precision: np.ndarray, coefficients: np.ndarray, folds: Folds | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The exact errors on each fold, or else each row, of the fit without it; and their variances."""
     if folds is None:
-        return (coefficients.T / np.maximum(precision.diagonal(), 1e-300)).T
-    errors = np.empty_like(coefficients)
-    for fold in np.unique(folds):
-        rows = np.flatnonzero(folds == fold)
-        errors[rows] = np.linalg.solve(precision[np.ix_(rows, rows)], coefficients[rows])
-    return errors
+        variances = 1 / np.maximum(precision.diagonal(), 1e-300)
+        return (coefficients.T * variances).T, variances
+    errors, variances = np.empty_like(coefficients), np.empty(len(coefficients))
+    numbers, last = folds.numbers, int(folds.numbers.max())
+    # With the latest rows first, one factor serves to hide a fold together with all that follow it.
+    chains = [[0], list(range(last, 0, -1))] if folds.is_forward else [[fold] for fold in range(last + 1)]
+    for chain in filter(None, chains):
+        members = [np.flatnonzero(numbers == fold) for fold in chain]
+        hidden, start = np.concatenate(members), 0
+        factor = np.linalg.cholesky(precision[np.ix_(hidden, hidden)])
+        half = Ridge._half(factor, coefficients[hidden])
+        for rows in members:
+            own, start = slice(start, start + len(rows)), start + len(rows)
+            inverse = Ridge._half(factor[own, own], np.eye(len(rows)))
+            errors[rows], variances[rows] = inverse.T @ half[own], (inverse**2).sum(axis=0)
+    return errors, variances
 
 
 def _factorise(matrix: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from scipy.special import ndtr, ndtri
 from kdsl.compiler.engine import Engine, Rows
 from kdsl.model.expansion import BLOCK_VALUES
 from kdsl.model.ridge import Ridge, held_out_errors
+from kdsl.splits.folds import Folds
 from kdsl.table.table import Table
 
 MOST_ANCHORS = 3000
@@ -34,18 +35,15 @@ class Spread:
 
     @classmethod
     def fit(
-        cls, gram: np.ndarray, rows: Table, y: np.ndarray, noise: np.ndarray, groups: Any
+        cls, gram: np.ndarray, rows: Table, y: np.ndarray, noise: np.ndarray, folds: Folds | None
     ) -> tuple["Spread", np.ndarray]:
-        """With the held-out predictions."""
+        """With each row's prediction by all others."""
         noise = np.maximum(noise, 1e-10 * abs(gram.diagonal().mean()))
         ridge = Ridge(gram, noise)
         coefficients, precision = ridge.solve(y)[0], ridge.precision()
-        errors = held_out_errors(precision, coefficients, groups)
-        predictions, scaled = (
-            y - errors,
-            errors
-            / np.sqrt(noise + CAUTION * np.maximum(1 / np.maximum(precision.diagonal(), 1e-300) - noise, 0)),
-        )
+        by_others = y - held_out_errors(precision, coefficients, None)[0]
+        errors, variances = held_out_errors(precision, coefficients, folds)
+        predictions, scaled = y - errors, errors / np.sqrt(noise + CAUTION * np.maximum(variances - noise, 0))
         bins = np.array_split(
             np.argsort(predictions, kind="stable"), np.clip(len(y) // BIN_ROWS, 1, MOST_BINS)
         )
@@ -58,7 +56,7 @@ class Spread:
         deviation = float(np.sqrt(np.mean(shapes**2))) or 1.0
         trust = len(y) / (len(y) + 5 / ndtr(-np.abs(SCORES)))  # Few rows say little of the tails.
         shape = trust * np.quantile(shapes / deviation, ndtr(SCORES), method="weibull") + (1 - trust) * SCORES
-        return cls(rows.values, noise, knots, sizes * deviation, np.maximum.accumulate(shape)), predictions
+        return cls(rows.values, noise, knots, sizes * deviation, np.maximum.accumulate(shape)), by_others
 
     def deviations(self, engine: Engine, rows: Rows, predictions: np.ndarray) -> np.ndarray:
         if "_process" not in vars(self):

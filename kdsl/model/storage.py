@@ -91,9 +91,11 @@ def fields_from(record: Record) -> tuple[Any, ...]:
 def _doubts(record: Record, classes: int, width: int) -> tuple[Calibration | None, Warp, Spread | None]:
     calibration = spread = None
     if (fields := get_optional(record, "calibration", dict)) is not None:
-        calibration = Calibration(
-            get_float(fields, "slope", low=1e-300), get_array(fields, "offsets", np.float64, (classes,))
+        leanings = (
+            None if fields.get("leanings") is None else get_array(fields, "leanings", np.float64, (classes,))
         )
+        offsets = get_array(fields, "offsets", np.float64, (classes,))
+        calibration = Calibration(get_float(fields, "slope", low=1e-300), offsets, leanings)
     if (fields := get_optional(record, "spread", dict)) is not None:
         anchors, knots = rows_from(fields, "anchors", width), get_array(fields, "knots", np.float64, (None,))
         require(
@@ -135,6 +137,10 @@ def _intake(record: Record) -> Intake:
         fills = get_array(record, "fills", np.float64, (intake.width,), finite=False)
         require(not np.isinf(fills).any(), "`fills` holds an infinite value")
         intake = intake._replace(fills=fills)
+    if record.get("ranges") is not None:
+        intake = intake._replace(
+            ranges=get_array(record, "ranges", np.float64, (2, intake.width), finite=False)
+        )
     return intake
 
 
@@ -152,6 +158,7 @@ def _training(record: Record, classes: int) -> Training:
         get_int(record, "positive", 0, 1),
         loss := get_choice(record, "loss", ("", "squared_hinge", "logistic")),
         get_float(record, "loss_C", low=0) if loss else None,
+        get_int(record, "copies", 0),
     )
 
 

@@ -15,6 +15,7 @@ from kdsl.search.loop import Search
 from kdsl.search.outcome import EPSILON, FrontEntry, Outcome
 from kdsl.search.problem import Problem
 from kdsl.search.scaling import Scaling
+from kdsl.splits.folds import Folds
 from kdsl.svm.validation import cross_validate
 
 STEPS_PER_ROW = 50
@@ -53,7 +54,7 @@ class BestC:
     stage: str
     workspace: Workspace
     problem: Problem
-    folds: np.ndarray
+    folds: Folds
     Cs: np.ndarray
 
     def identify(self, program: Program) -> bytes:

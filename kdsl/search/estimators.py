@@ -15,14 +15,16 @@ from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError
 from kdsl.language.program import Program
 from kdsl.language.programs import as_program
-from kdsl.model.findings import Findings
+from kdsl.model.findings import Findings, Training
 from kdsl.model.intake import MAX_UNCUT
 from kdsl.model.metrics import metric_named, rarer_class
 from kdsl.model.model import Model
 from kdsl.search.evolver import Evolver
 from kdsl.search.outcome import Outcome
 from kdsl.search.problem import Problem
-from kdsl.svm.models import QUICK_ROWS, Examples, Recipe, train_model
+from kdsl.splits.splitter import FIND_TIME, Splitter
+from kdsl.svm.examples import Examples
+from kdsl.svm.models import QUICK_ROWS, Recipe, train_model
 from kdsl.table.fitting import fitted
 from kdsl.table.reading import as_table
 from kdsl.table.table import Table
@@ -33,8 +35,9 @@ from kdsl.table.upgrade import completed, for_table
 class EvolvedKernelModel(Evolver):
     """After `fit`: `model_`, with its `kernel_` for the table as given, and `C_`; `front_`.
 
-    `settings` changes the method's own, and `start` adds kernels to begin from. A `checkpoint` file is
-    written each second, and taken up again if `resume` is on. `callback` is given the search as it goes.
+    `settings` changes the method's own, and `start` adds kernels to begin from. `time` is the name or
+    position of the column that orders the rows, or None. A `checkpoint` file is written each second, and
+    taken up again if `resume` is on. `callback` is given the search as it goes.
     """
 
     method: str = "auto"
@@ -46,6 +49,7 @@ class EvolvedKernelModel(Evolver):
     metric: str | None = None
     start: Any = None
     max_columns: int | None = None
+    time: Any = FIND_TIME
     settings: dict[str, Any] | None = None
     scheduler: str | None = None
     checkpoint: PathLike | None = None
@@ -65,7 +69,18 @@ class EvolvedKernelModel(Evolver):
         """
         self.__dict__.pop("model_", None)
         self.schema_, table = schema, self._training_table(X, schema and schema.feature_names)
-        examples = self._examples(table, y, sample_weight, groups)
+
+        def search(is_plain: bool) -> Self:
+            together = (
+                Splitter.of_groups(None if groups is None else np.asarray(groups, str))
+                if is_plain
+                else groups
+            )
+            return self._search(self._examples(table, y, sample_weight, together), table)
+
+        return search(False) if isinstance(groups, Splitter) else self.with_either_split(search)
+
+    def _search(self, examples: Examples, table: Table) -> Self:
         problem, outcome = self._problem(examples, table), None
         try:
             with closing(self._outcomes(problem)) as outcomes:
@@ -78,11 +93,21 @@ class EvolvedKernelModel(Evolver):
             raise
         return self
 
-    def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains on other rows, such as all of them, with the kernel that `fit` found and any new levels."""
+    def refit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, like: Any = None
+    ) -> Self:
+        """Trains on other rows, such as all of them, with the kernel that `fit` found and any new levels.
+
+        Unless they are many more, an exact model stays exact, or becomes of the kind of the estimator `like`.
+        """
         table = as_table(X, self._model.intake.layout)
         self._intake = self._intake._replace(layout=self._intake.layout._replace(fields=table.layout.fields))
-        self._adopt(self._outcome, self._examples(table, y, sample_weight, None), table)
+        self._adopt(
+            self._outcome,
+            self._examples(table, y, sample_weight, groups),
+            table,
+            (like or self)._model.training,
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -106,12 +131,11 @@ class EvolvedKernelModel(Evolver):
     def _examples(self, table: Table, y: Any, weights: Any, groups: Any) -> Examples:
         self.metric_ = metric_named(self.metric, self.is_regression).name
         class_weight = getattr(self, "class_weight", None)
-        return Examples.of(self._intake.table(table), y, weights, groups, self.metric_, class_weight)
+        rows = self._intake.table(table)
+        return Examples.of(rows, y, weights, groups, self.metric_, class_weight, self.time).without_copies()
 
     def _problem(self, examples: Examples, given: Table) -> Problem:
-        table, y, weights, costs, groups, metric, _ = examples
-        if groups is not None and len(np.unique(groups)) < 2:
-            raise KdslError("all rows are in one group, so none can be held out")
+        table, y, weights, costs, splitter, metric, *_ = examples
         if self.is_regression:
             if len(y) < 2:
                 raise KdslError("a search needs at least two rows, but got 1 sample")
@@ -132,7 +156,7 @@ class EvolvedKernelModel(Evolver):
         more = {"raw": y, "deviation": self._deviation} if self.is_regression else {"positive": rarer}
         limit = int(self.max_columns or 0)
         return Problem(
-            table, codes, n_classes, weights, costs, groups, metric, start, max_columns=limit, **more
+            table, codes, n_classes, weights, costs, splitter, metric, start, max_columns=limit, **more
         )
 
     def _starts(self, table: Table, names: Any) -> tuple[Table, tuple[Program, ...]]:
@@ -148,7 +172,9 @@ class EvolvedKernelModel(Evolver):
         by_position = not self.schema_.has_header if self.schema_ else not self._intake.layout.names
         return table, tuple(for_table(program, named, by_position) for program in programs)
 
-    def _adopt(self, outcome: Outcome, examples: Examples, given: Table) -> None:
+    def _adopt(
+        self, outcome: Outcome, examples: Examples, given: Table, like: Training | None = None
+    ) -> None:
         def final(program: Program) -> Program:
             """The search may have seen only a sample, and so not every level or gap."""
             return fitted(
@@ -166,7 +192,14 @@ class EvolvedKernelModel(Evolver):
             outcome.front, outcome.sentences, tuple(shares.tolist()), outcome.loss_name, outcome.starts,
         )  # fmt: skip
         recipe = Recipe(
-            C, epsilon, outcome.learner, outcome.learner_C, outcome.power, outcome.moves_threshold
+            C,
+            epsilon,
+            outcome.learner,
+            outcome.learner_C,
+            outcome.power,
+            outcome.moves_threshold,
+            len(outcome.program.values),
+            like,
         )
         more: dict[str, Any] = {"best": programs.index(outcome.program), "schema_": self.schema_}
         if outcome.members:
@@ -175,7 +208,8 @@ class EvolvedKernelModel(Evolver):
             model = train_model(
                 [*map(final, programs)], self._intake, examples, recipe, outcome_=findings, **more
             )
-        self._outcome, self.outcome_, self.n_rows_ = outcome, findings, model.training.rows
+        self._outcome, self.outcome_, self.n_rows_ = outcome, findings, model.training.rows + examples.copies
+        self.split_ = examples.splitter.reasons
         for name in ("kernel_", "C_", "front_", "members_", "epsilon_" if self.is_regression else "classes_"):
             setattr(self, name, getattr(model, name))
         self.model_ = model
@@ -197,7 +231,7 @@ class EvolvedKernelClassifier(ClassifierMixin, EvolvedKernelModel):
             return self._model.decision_function(X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated on held-out rows. `predict` gives the likeliest class."""
+        """Calibrated on held-out rows. `predict` gives the likeliest, unless a metric moved the line."""
         with limited_to(self.n_jobs):
             return self._model.predict_proba(X)
 

@@ -2,13 +2,13 @@
 
 import sys
 import warnings
-from collections.abc import Generator
-from contextlib import nullcontext
+from collections.abc import Callable, Generator
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -25,7 +25,7 @@ from kdsl.language.programs import parse
 from kdsl.model.intake import Intake
 from kdsl.search.auto.format_1 import best_kernels
 from kdsl.search.cluster import cluster_at
-from kdsl.search.ledger import Ledger
+from kdsl.search.ledger import Ledger, OtherRows, Retyped
 from kdsl.search.loop import Search, on_threads
 from kdsl.search.methods import configured
 from kdsl.search.outcome import Outcome
@@ -36,9 +36,11 @@ from kdsl.table.reading import as_table
 from kdsl.table.spelling import shown
 from kdsl.table.table import Table
 
+Result = TypeVar("Result")
+
 
 @cache
-def _blas() -> ThreadpoolController:
+def thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
@@ -54,6 +56,21 @@ class Evolver(BaseEstimator):
     resume: bool = True
     callback: Any = None
     verbose: bool = False
+    _starts_over = False
+
+    def with_either_split(self, work: Callable[[bool], Result]) -> Result:
+        """`work` takes whether to split the rows plainly, as the checkpoint may have had them."""
+        with suppress(OtherRows):
+            return work(False)
+        try:
+            return work(True)
+        except Retyped as reason:
+            warnings.warn(str(reason), KdslWarning, stacklevel=3)
+        self._starts_over = True
+        try:
+            return work(False)
+        finally:
+            del self._starts_over
 
     def _training_table(self, X: Any, names: Any = None) -> Table:
         """Also settles how later rows are taken."""
@@ -86,7 +103,7 @@ class Evolver(BaseEstimator):
         ledger = Ledger(identity, self.checkpoint and Path(self.checkpoint))
         if ledger.path:
             ensure_writable(ledger.path)
-        if self.resume:
+        if self.resume and not self._starts_over:
             kinds = {field.kind for field in problem.table.layout.fields.values()}
             retyped = bool(kinds - {"levels"}) or len(problem.table.gappy_columns()) > 0
             ledger.restore(
@@ -95,13 +112,14 @@ class Evolver(BaseEstimator):
             problem = replace(problem, start=(*problem.start, *map(parse, ledger.inherited)))
         cluster = cluster_at(self.scheduler) if self.scheduler else nullcontext(on_threads)
         # One BLAS thread for each candidate: that is faster, and its rounding is the same for any `n_jobs`.
-        with cluster as evaluator, limited_to(self.n_jobs), _blas().limit(limits=1):
+        with cluster as evaluator, limited_to(self.n_jobs), thread_pools().limit(limits=1):
             search = Search(self.seed_, ledger, self.max_evaluations, self.max_time, evaluator, self._watch)
             try:
                 yield from method.run(search, problem)
             finally:
                 self.n_evaluations_, self.n_discarded_ = search.evaluations, search.discarded
                 self.n_resumed_, self.history_ = search.resumed, search.history
+                self.was_cut_short_ = search.stopped
                 ledger.save()
 
     def _watch(self, search: Search) -> None:

@@ -5,7 +5,6 @@ starts over, takes the scores from here without computing them, and thereby retr
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,13 +13,21 @@ import numpy as np
 
 from kdsl.io.files import naming
 from kdsl.io.records import get, get_array, get_list, read_record, require, write_record
-from kdsl.language.errors import KdslError, KdslWarning
+from kdsl.language.errors import KdslError
 
 KEY_BYTES = 16
 RETYPED = (
     "the checkpoint's scores do not fit the columns as they are now read, with their dates, truth values "
     "and gaps; its search starts over"
 )
+
+
+class OtherRows(KdslError):
+    """The checkpoint is from other data, or from another split of it."""
+
+
+class Retyped(OtherRows):
+    """Or from the same data, as format 1 read it."""
 
 
 class Score(NamedTuple):
@@ -80,19 +87,19 @@ class Ledger:
         record = read_record(self.path, "checkpoint")
         with naming(self.path):
             stored = get(record, "identity", dict)
-            # Format 1 did not record the gaps, and wrote the start kernels in another way.
-            unknown: tuple[str, ...] = ("gaps", "start kernels") if record.format == 1 else ()
-            is_outdated = record.format == 1 and inherit and str(stored.get("settings")).startswith("Auto(")
-            unknown += ("settings",) * bool(is_outdated)
-            for name, value in self.identity.items():
-                if name == "data" and record.format == 1 and retyped and stored.get(name) != value:
-                    warnings.warn(RETYPED, KdslWarning, stacklevel=2)
-                    return
-                if stored.get(name) != value and name not in unknown:
-                    was = "" if name in ("data", "gaps") else f" ({stored.get(name)!s:.200})"
-                    raise KdslError(
-                        f"the checkpoint is from a search with other {name}{was}; it cannot be resumed"
-                    )
+        # Format 1 did not record the gaps, and wrote the start kernels in another way.
+        unknown: tuple[str, ...] = ("gaps", "start kernels") if record.format == 1 else ()
+        is_outdated = record.format == 1 and inherit and str(stored.get("settings")).startswith("Auto(")
+        unknown += ("settings",) * bool(is_outdated)
+        for name, value in self.identity.items():
+            if name == "data" and record.format == 1 and retyped and stored.get(name) != value:
+                raise Retyped(RETYPED)
+            if stored.get(name) != value and name not in unknown:
+                was = "" if name in ("data", "gaps") else f" ({stored.get(name)!s:.200})"
+                raise (OtherRows if name == "data" else KdslError)(
+                    f"{self.path} is from a search with other {name}{was}; it cannot be resumed"
+                )
+        with naming(self.path):
             details = get_list(record, "details", str)
             losses = get_array(record, "losses", np.float64, (len(details), 2), finite=False)
             require(not np.isnan(losses).any(), "a score is not a number")

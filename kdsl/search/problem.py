@@ -1,7 +1,7 @@
 """What a search is given: training rows, their targets, and how to judge predictions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Self
@@ -12,7 +12,8 @@ from scipy.sparse import issparse
 from kdsl.language.levels import level_value
 from kdsl.language.program import Program
 from kdsl.model.metrics import METRICS, Judged
-from kdsl.svm.folds import make_folds, sample_rows
+from kdsl.splits.folds import Folds, sample_rows
+from kdsl.splits.splitter import Splitter
 from kdsl.table.statistics import median
 from kdsl.table.table import Table
 
@@ -24,7 +25,7 @@ class Problem:
     n_classes: int  # 0 for regression
     weights: np.ndarray  # each row's weight in the metric
     costs: np.ndarray  # each row's factor on C: its weight times its class's
-    groups: np.ndarray | None = None  # codes of rows that stay in one fold
+    splitter: Splitter = field(default_factory=Splitter)
     metric: str = "accuracy"
     start: tuple[Program, ...] = ()  # the user's kernels, for the table's columns
     measure: Callable[[np.ndarray], float] | None = None  # the user's fitness of a Gram matrix, in place of y
@@ -72,14 +73,13 @@ class Problem:
         )
 
     def subset(self, rows: np.ndarray) -> Self:
-        groups = None if self.groups is None else self.groups[rows]
         return replace(
             self,
             table=self.table[rows],
             y=self.y[rows],
             weights=self.weights[rows],
             costs=self.costs[rows],
-            groups=groups,
+            splitter=self.splitter[rows],
             raw=None if self.raw is None else self.raw[rows],
         )
 
@@ -89,8 +89,8 @@ class Problem:
     def sample_rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return sample_rows(len(self), self.y if self.n_classes else None, count, rng)
 
-    def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return make_folds(self.y, count, rng, stratify=not self.is_regression, groups=self.groups)
+    def folds(self, count: int, rng: np.random.Generator) -> Folds:
+        return self.splitter.folds(self.y, count, rng, stratify=not self.is_regression)
 
     def loss(self, predictions: np.ndarray, decisions: np.ndarray) -> float:
         return METRICS[self.metric].loss(
@@ -101,7 +101,7 @@ class Problem:
         """Tells these rows and targets from any others."""
         stored = (self.X.data, self.X.indices, self.X.indptr) if issparse(self.X) else (self.X,)
         digest = blake2b(ascii((self.X.shape, self.table.layout.names, self.levels)).encode(), digest_size=16)
-        for array in (*stored, self.y, self.weights, self.costs, self.groups):
+        for array in (*stored, self.y, self.weights, self.costs, self.splitter.groups, self.splitter.times):
             digest.update(b"" if array is None else np.ascontiguousarray(array, np.float64).data)
         return digest.hexdigest()
 

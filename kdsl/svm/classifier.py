@@ -13,8 +13,8 @@ from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.kernel import Kernel
 from kdsl.language.errors import KdslError
 from kdsl.model.pairs import class_decisions, class_scores, vote
+from kdsl.splits.folds import make_folds
 from kdsl.svm.calibration import calibrate
-from kdsl.svm.folds import make_folds
 from kdsl.svm.machine import KernelMachine, as_kdsl_error, expansion_of
 from kdsl.svm.problem import Problem
 from kdsl.svm.smo import TOLERANCE

@@ -14,6 +14,7 @@ from scipy.special import expit
 from kdsl.compiler.jit import jit
 from kdsl.model.pairs import class_scores
 from kdsl.model.ridge import Ridge, held_out_errors
+from kdsl.splits.folds import Folds
 from kdsl.svm.validation import cross_validate
 
 STEPS_PER_ROW = 40
@@ -33,7 +34,7 @@ class HeldOut(NamedTuple):
 
 
 class Learner(Protocol):
-    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: np.ndarray | None) -> HeldOut:
+    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: Folds | None) -> HeldOut:
         """What the fit to the other folds says of each row. A likelihood also takes None, for one row out."""
 
 
@@ -73,8 +74,8 @@ class Evidence:
         factor = float(np.sqrt(self.strength / 2))
         return [_less_products(self.precision, 0.0, p[:, :1].copy(), p[:, 1:].copy(), factor) for p in pairs]
 
-    def held_out(self, folds: np.ndarray | None) -> np.ndarray:
-        return self.working - held_out_errors(self.precision, self.coefficients, folds)
+    def held_out(self, folds: Folds | None) -> np.ndarray:
+        return self.working - held_out_errors(self.precision, self.coefficients, folds)[0]
 
 
 class Likelihood:
@@ -82,10 +83,10 @@ class Likelihood:
         """May overwrite `gram`. `near` is the fit to a similar matrix."""
         raise NotImplementedError
 
-    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: np.ndarray | None) -> HeldOut:
+    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: Folds | None) -> HeldOut:
         return HeldOut(self.scores(self.evidence(C * gram.astype(np.float64), targets), targets, folds))
 
-    def scores(self, evidence: Evidence, targets: Targets, folds: np.ndarray | None) -> np.ndarray:
+    def scores(self, evidence: Evidence, targets: Targets, folds: Folds | None) -> np.ndarray:
         outputs = evidence.held_out(folds)
         return np.hstack([-outputs, outputs]) if targets.n_classes == 2 else outputs
 
@@ -161,7 +162,7 @@ def logistic_mode(
 class Hinge:
     """The SVM, one class against one."""
 
-    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: np.ndarray | None) -> HeldOut:
+    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: Folds | None) -> HeldOut:
         assert folds is not None
         cap = STEPS_PER_ROW * (len(gram) + 100)
         fit = cross_validate(gram, targets.y, folds, [C], weights=targets.weights, max_iter=cap)
@@ -171,7 +172,7 @@ class Hinge:
 class SquaredHinge(Hinge):
     """A hard margin on the kernel plus `1 / (2 C)` on its diagonal."""
 
-    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: np.ndarray | None) -> HeldOut:
+    def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: Folds | None) -> HeldOut:
         diagonal = gram.diagonal().copy()
         np.fill_diagonal(gram, diagonal + 1 / (2 * C * targets.weights))
         try:

@@ -5,10 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
 
-from kdsl.language.errors import KdslError
 from kdsl.language.program import Program
 from kdsl.model.expansion import Expansion
 from kdsl.model.findings import Training
@@ -20,56 +17,18 @@ from kdsl.model.spread import MOST_ANCHORS, Spread
 from kdsl.model.warp import Warp, warped
 from kdsl.svm.calibration import calibrate
 from kdsl.svm.classifier import KernelSVC
-from kdsl.svm.folds import make_folds, sample_rows
+from kdsl.svm.examples import Examples
 from kdsl.svm.learners import LEARNERS, Targets
-from kdsl.svm.machine import as_kdsl_error, checked_targets, checked_weights
 from kdsl.svm.regressor import KernelRidgeRegressor, KernelSVR
+from kdsl.svm.thresholds import leanings
 from kdsl.svm.training import LANDMARKS, MOST_HELD_ROWS, exact_is_too_slow
-from kdsl.table.table import Table
 
 QUICK_ROWS = 2000
 CALIBRATION_FOLDS = 10
+LIKE_WITHIN = 1.5  # times the rows of the model that one is to be like
+MOST_FLATTERY = 0.2  # of the errors' variance
 # With more classes, the held-out decisions of all their pairs take too much memory, and the slope is a guess.
 MOST_CALIBRATED_CLASSES, USUAL_SLOPE = 200, 3.0
-
-
-class Examples(NamedTuple):
-    """Training rows with their targets as the user gave them. Rows that count for nothing are left out."""
-
-    table: Table
-    y: np.ndarray
-    weights: np.ndarray  # in the metric
-    costs: np.ndarray  # each row's factor on C: its weight times its class's
-    groups: np.ndarray | None
-    metric: str
-    class_weight: Any
-
-    @classmethod
-    def of(
-        cls, table: Table, y: Any, weights: Any, groups: Any, metric: str, class_weight: Any = None
-    ) -> "Examples":
-        class_weight = class_weight or ("balanced" if METRICS[metric].balances_classes else None)
-        with as_kdsl_error():
-            y, weights = checked_targets(y, len(table)), checked_weights(weights, len(table))
-            if groups is not None:
-                groups = np.unique(checked_targets(groups, len(table)).astype(str), return_inverse=True)[1]
-            if METRICS[metric].is_regression:
-                y, costs = np.asarray_chkfinite(y, np.float64), weights
-            else:
-                if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
-                    raise KdslError("the labels mix text with numbers or missing values")
-                check_classification_targets(y)
-                costs = weights * compute_sample_weight(class_weight, y)
-        examples = cls(table, y, weights, costs, groups, metric, class_weight)
-        return examples if (costs > 0).all() else examples.subset(np.flatnonzero(costs > 0))
-
-    def subset(self, rows: np.ndarray) -> "Examples":
-        parts: list[Any] = [part if part is None else part[rows] for part in self[:5]]
-        return Examples._make([*parts, *self[5:]])
-
-    def sample(self, count: int) -> "Examples":
-        codes = None if METRICS[self.metric].is_regression else np.unique(self.y, return_inverse=True)[1]
-        return self.subset(np.sort(sample_rows(len(self.y), codes, count, np.random.default_rng(0))))
 
 
 class Recipe(NamedTuple):
@@ -81,6 +40,8 @@ class Recipe(NamedTuple):
     loss_C: float | None = None
     power: float = 1.0  # of the target
     moves_threshold: bool = False  # whether calibration may change which class is predicted
+    tuned: int = 0  # how many of the kernel's constants were fitted to these rows
+    like: Training | None = None  # of a model whose score this one is to live up to, and so of its kind
 
 
 def train_model(
@@ -92,35 +53,50 @@ def train_model(
     training = Training(
         kind, float(recipe.C), recipe.epsilon if kind == "SVR" else None, examples.metric, len(y)
     )
-    if recipe.loss in ("squared_hinge", "logistic") and len(y) <= 1.3 * MOST_HELD_ROWS:
+    like = recipe.like if recipe.like and len(y) <= LIKE_WITHIN * recipe.like.rows else None
+    if recipe.loss in ("squared_hinge", "logistic") and (like.loss if like else len(y) <= MOST_HELD_ROWS):
         training = training._replace(loss=recipe.loss, loss_C=recipe.loss_C)
     taught = examples._replace(y=warped(y, recipe.power))
-    machines = {program: _machine(program, taught, training) for program in dict.fromkeys(programs)}
+    machines = {program: _machine(program, taught, training, like) for program in dict.fromkeys(programs)}
     best = machines[programs[more.get("best", 0)]]
     training = training._replace(
         landmarks=best.landmarks,
         class_weight=str(examples.class_weight or ""),
+        copies=examples.copies,
         weighs_rows=bool((examples.weights != 1).any()),
         positive=1 if is_regression else rarer_class(np.searchsorted(best.classes_, y)),
     )
     expansions = tuple(machines[program].expansion_ for program in programs)
-    model = Model(intake.for_kernels(machines), expansions, training, getattr(best, "classes_", None), **more)
+    model = Model(
+        intake.for_kernels(machines, examples.table),
+        expansions,
+        training,
+        getattr(best, "classes_", None),
+        **more,
+    )
     some = examples.sample(MOST_ANCHORS)
     return (
-        with_spread(model, some, recipe.power, 0.0 if y.min() >= 0 else None)
+        with_spread(model, some, recipe, 0.0 if y.min() >= 0 else None)
         if is_regression
         else calibrated(model, some, recipe.moves_threshold)
     )
 
 
-def with_spread(model: Model, some: Examples, power: float, floor: float | None) -> Model:
-    y, training = warped(some.y, power), model.training
+def with_spread(model: Model, some: Examples, recipe: Recipe, floor: float | None) -> Model:
+    y, training, power = warped(some.y, recipe.power), model.training, recipe.power
+    folds = None if some.splitter.is_plain else some.folds(CALIBRATION_FOLDS)
     noise = (float(y.std()) or 1.0 if training.machine == "SVR" else 1.0) / (training.C * some.costs)
     try:
-        spread, held_out = Spread.fit(_gram(model.expansions[0], some), some.table, y, noise, some.groups)
+        spread, held_out = Spread.fit(_gram(model.expansions[0], some), some.table, y, noise, folds)
     except np.linalg.LinAlgError:  # The kernel is not PSD.
         return replace(model, warp=Warp(power))
-    has_dates = any(field.kind == "date" for field in some.table.layout.fields.values())
+    # The held-out rows did help to set those constants, so their errors are a little too small.
+    spread = replace(
+        spread, sizes=spread.sizes * np.sqrt(1 + min(recipe.tuned / training.rows, MOST_FLATTERY))
+    )
+    has_dates = some.splitter.times is not None or any(
+        field.kind == "date" for field in some.table.layout.fields.values()
+    )
     warp = Warp.fit(some.y, power, held_out, some.weights, some.metric, has_dates)._replace(floor=floor)
     return replace(model, spread=spread, warp=warp if training.machine != "SVR" else Warp())
 
@@ -131,9 +107,7 @@ def calibrated(model: Model, some: Examples, moves_threshold: bool) -> Model:
     if len(classes) > MOST_CALIBRATED_CLASSES:
         return replace(model, calibration=Calibration(USUAL_SLOPE, np.zeros(len(classes))))
     targets = Targets(np.searchsorted(classes, some.y), some.costs, len(classes))
-    folds = make_folds(
-        targets.y, CALIBRATION_FOLDS, np.random.default_rng(0), stratify=True, groups=some.groups
-    )
+    folds, metric = some.folds(CALIBRATION_FOLDS), METRICS[some.metric]
     learner, C = LEARNERS[training.loss or "hinge"], training.loss_C or training.C
     held = {
         each: learner.held_out(_gram(each, some), targets, C, folds).scores for each in set(model.expansions)
@@ -143,15 +117,22 @@ def calibrated(model: Model, some: Examples, moves_threshold: bool) -> Model:
         said = (np.eye(len(classes))[held[each].argmax(axis=1)] for each in model.expansions)
         scores = np.sum([choices * row for choices, row in zip(said, model.confidences, strict=True)], axis=0)
     # A class that some fold has not seen would get an offset that says nothing of the whole model.
-    shifts = moves_threshold and np.bincount(targets.y, minlength=len(classes)).min() >= CALIBRATION_FOLDS
-    return replace(model, calibration=calibrate(scores, targets.y, some.costs, shifts))
+    is_rich = np.bincount(targets.y, minlength=len(classes)).min() >= CALIBRATION_FOLDS
+    if not (metric.balances_classes and is_rich):
+        return replace(
+            model, calibration=calibrate(scores, targets.y, some.costs, moves_threshold and is_rich)
+        )
+    # The probabilities are those of the rows as they come, and the metric gets its way in the threshold.
+    calibration = calibrate(scores, targets.y, some.weights)
+    leaning = leanings(metric, calibration.logits(scores), targets.y, some.weights)
+    return replace(model, calibration=calibration._replace(leanings=leaning))
 
 
 def _gram(expansion: Expansion, some: Examples) -> np.ndarray:
     return expansion.engine.gram(expansion.engine.prepare(some.table, np.float64))
 
 
-def _machine(program: Program, examples: Examples, training: Training) -> Any:
+def _machine(program: Program, examples: Examples, training: Training, like: Training | None) -> Any:
     ridge = training.machine == "kernel ridge"
     if training.epsilon is not None:
         machine: Any = KernelSVR(program, training.C, training.epsilon)
@@ -161,7 +142,9 @@ def _machine(program: Program, examples: Examples, training: Training) -> Any:
         machine = (KernelRidgeRegressor if ridge else KernelSVC)(program, training.C)
     table = examples.table
     count, width = len(table), table.values.nnz // len(table) if table.is_sparse else table.layout.width
-    if not training.loss and exact_is_too_slow(count, width, support_share=1, ridge=ridge):
+    if like:
+        machine.landmarks = like.landmarks
+    elif not training.loss and exact_is_too_slow(count, width, support_share=1, ridge=ridge):
         some = examples.sample(QUICK_ROWS)
         share = len(machine._fit(some.table, some.y, some.costs).support_) / len(some.y)
         if exact_is_too_slow(count, width, support_share=share, ridge=ridge):

@@ -9,6 +9,7 @@ from kdsl.compiler.jit import jit
 from kdsl.language.errors import KdslError
 from kdsl.model.pairs import class_scores as class_scores
 from kdsl.model.pairs import pair_index, vote
+from kdsl.splits.folds import Folds
 from kdsl.svm.smo import TOLERANCE, Dual, intercept, optimise, submatrix
 
 NEVER_HELD_OUT = -1
@@ -35,7 +36,7 @@ class GramFit(NamedTuple):
 def cross_validate(
     gram: np.ndarray,
     y: np.ndarray,
-    folds: np.ndarray,
+    folds: Folds,
     Cs: Sequence[float] | np.ndarray,
     *,
     epsilon: float | None = None,
@@ -45,11 +46,24 @@ def cross_validate(
 ) -> OutOfFold:
     """What the SVM trained on the other folds says of each row, for each of the ascending `Cs`.
 
-    `y` holds class codes from 0 or, with `epsilon`, real targets. A row of weight 0 is only predicted; one
-    in fold `NEVER_HELD_OUT` is only trained on. `max_iter` caps the steps of each fold, pair and C. A fit
+    `y` holds class codes from 0 or, with `epsilon`, real targets. A row of weight 0 is only predicted.
+    `max_iter` caps the steps of each fold, pair and C. A fit
     that overflows counts as not converged and decides 0. With `give_up`, the first such fit ends them all.
     """
-    return OutOfFold(*_fit(gram, y, folds, Cs, epsilon, weights, max_iter, True, give_up)[:3])
+
+    def fitted(numbers: np.ndarray, weights: np.ndarray | None) -> OutOfFold:
+        return OutOfFold(*_fit(gram, y, numbers, Cs, epsilon, weights, max_iter, True, give_up)[:3])
+
+    if not folds.is_forward:
+        return fitted(folds.numbers, weights)
+    fit = None
+    for train, held in folds:
+        part = fitted(np.where(held, 0, NEVER_HELD_OUT), train * (1.0 if weights is None else weights))
+        fit = fit or part
+        fit.decisions[:, held], fit.predictions[:, held] = part.decisions[:, held], part.predictions[:, held]
+        fit.converged[~part.converged] = False
+    assert fit
+    return fit
 
 
 def fit_gram(

@@ -13,8 +13,10 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.svm import SVC
 
 import kdsl
-from kdsl.search.assessment import splits_of
-from kdsl.svm.folds import make_folds
+from kdsl.model.metrics import METRICS
+from kdsl.scoring.plan import planned
+from kdsl.splits.folds import make_folds
+from kdsl.splits.splitter import Splitter
 
 X, y = load_iris(return_X_y=True)
 
@@ -210,8 +212,8 @@ def test_a_wide_sparse_file_keeps_its_columns_and_their_names(run):
 
 
 def test_a_category_only_in_the_held_out_rows_shifts_no_code(run):
-    mixed_file()
-    held = splits_of(kdsl.load_data("t.csv"), None, 0)[0].test.X.b[0]
+    mixed_file(400)
+    held = planned(kdsl.load_data("t.csv"), Splitter(), METRICS["accuracy"], 1, 0).splits[0].test.X.b[0]
     table = pd.read_csv("t.csv")
     table.loc[np.isclose(table.b, held), "c"] = "amber"
     table.to_csv("t.csv", index=False)

@@ -29,7 +29,7 @@ def data(tmp_path):
 def test_the_main_job(run, data):
     result = run("evolve", data, "--max-evaluations", 30)
     assert "150 rows, 3 features" in result.err and "\x1b" not in result.err
-    assert "tuned RBF" in result.out and "30 rows kept back" in result.out and "seed 0" in result.out
+    assert "tuned RBF" in result.out and "5 nested folds" in result.out and "seed 0" in result.out
     printed = result.out.split("\n\n")[0].partition("\n")[2]
     assert textwrap.dedent(printed) == kdsl.compile(Path("kdsl-out/best.kernel")).formula
     train, unseen = kdsl.load_data(data), rings(200, seed=1)
@@ -118,7 +118,7 @@ def test_an_earlier_result_is_kept_unless_asked(run, data, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("kdsl.cli.evolve.compare", interrupt)
+        patch.setattr("kdsl.scoring.procedure.rivals_of", interrupt)
         assert "result in out stays" in run("evolve", data, "-o", "out", *QUICK, "--resume", code=130).err
     before[Path("out/search.checkpoint")] = Path("out/search.checkpoint").read_bytes()
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
@@ -192,3 +192,14 @@ def test_a_stopped_search_resumes_to_the_unbroken_result(run, data, how):
     assert all(
         resumed[key] == unbroken[key] for key in ("kernel", "front", "evaluations", "discarded", "score")
     )
+
+
+def test_a_checkpoint_of_format_1_goes_on_with_its_own_split(run):
+    files = Path(__file__).parents[1] / "formats" / "1"
+    Path("out").mkdir()
+    Path("out/search.checkpoint").write_bytes((files / "auto.checkpoint").read_bytes())
+    for resumed in (0, 12):
+        words = files / "auto.train.csv", "--max-evaluations", 12, "-o", "out", "--resume", "--json"
+        found = json.loads(run("evolve", *words).out)
+        assert (found["resumed_evaluations"], len(found["starts"])) == (resumed, 3)
+        assert "as the checkpoint had them" in found["split"]

@@ -9,8 +9,10 @@ import pytest
 from sklearn.base import clone
 
 import kdsl
-from kdsl.search.assessment import fitted, splits_of
+from kdsl.model.metrics import METRICS
+from kdsl.scoring.plan import planned
 from kdsl.search.ledger import Ledger
+from kdsl.splits.splitter import Splitter
 
 FILES = Path(__file__).parents[1] / "formats" / "1"
 
@@ -52,14 +54,20 @@ def resumed(name, tmp_path):
         shutil.copy(FILES / f"{name}.checkpoint", tmp_path),
     )
     model = kdsl.EvolvedKernelRegressor(max_evaluations=12, checkpoint=path)
-    return fitted(model, splits_of(data, None, 0)[0].train)
+    return fitted(model, data)
+
+
+def fitted(model, data):
+    """To the rows that format 1's command did not keep back."""
+    train = planned(data, Splitter(), METRICS["rmse"], 1, 0).splits[0].train
+    return model.fit(train.table, train.y, schema=train.schema)
 
 
 def test_a_checkpoint_resumes_with_its_best_kernels_as_starts(tmp_path):
     model = resumed("auto", tmp_path)
     assert model.outcome_.starts[0].formula == "1 * rbf(0.0868) on standard(x[0, 1])"
     assert all(start.loss for start in model.outcome_.starts) and len(model.outcome_.starts) == 3
-    again = fitted(clone(model), splits_of(kdsl.load_data(FILES / "auto.train.csv"), None, 0)[0].train)
+    again = fitted(clone(model), kdsl.load_data(FILES / "auto.train.csv"))
     assert (again.n_resumed_, again.kernel_) == (model.n_evaluations_, model.kernel_)
 
 

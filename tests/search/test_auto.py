@@ -141,7 +141,7 @@ def test_the_metric_decides_what_is_learnt():
 def test_groups_keep_copies_of_a_row_from_vouching_for_each_other(estimator):
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 5)
     X, y = rng.normal(size=(40, 4))[groups] + 0.01 * rng.normal(size=(200, 4)), groups % 2
-    assert "chance" not in estimator().fit(X, y).outcome_.sentences[-1]
+    assert "chance" not in estimator(time=None).fit(X, y).outcome_.sentences[-1]
     assert "chance" in estimator().fit(X, y, groups=groups).outcome_.sentences[-1]
 
 

@@ -11,7 +11,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import kdsl
 from kdsl.model.metrics import METRICS, Judged
-from kdsl.search.assessment import compare
 
 QUICK = {"max_evaluations": 40, "settings": {"population": 20}}
 
@@ -85,9 +84,14 @@ def test_rows_of_weight_zero_are_left_out_and_groups_stay_together():
     X, y = rings()
     weighted = kdsl.EvolvedKernelClassifier("gp", **QUICK).fit(X, y, np.arange(120) < 80)
     assert weighted.kernel_ == kdsl.EvolvedKernelClassifier("gp", **QUICK).fit(X[:80], y[:80]).kernel_
-    copies, noise = np.repeat(X, 4, axis=0), np.repeat(np.random.default_rng(0).integers(2, size=120), 4)
+    rng = np.random.default_rng(0)
+    noise, copies = (
+        np.repeat(rng.integers(2, size=120), 4),
+        np.repeat(X, 4, axis=0) + rng.normal(0, 1e-3, (480, 3)),
+    )
     leaky, honest = (
-        kdsl.EvolvedKernelClassifier("rbf").fit(copies, noise, groups=g) for g in (None, np.arange(480) // 4)
+        kdsl.EvolvedKernelClassifier("rbf", time=None).fit(copies, noise, groups=g)
+        for g in (None, np.arange(480) // 4)
     )
     assert leaky.front_[0].loss < 0.2 < 0.3 < honest.front_[0].loss
 
@@ -139,20 +143,3 @@ def test_metrics_are_scikit_learns():
         ("mae", many, metrics.mean_absolute_error(*three, sample_weight=weights)),
     ]:
         assert METRICS[name].score(METRICS[name].loss(rows)) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    ("our_errors", "their_errors", "verdict"),
-    [(10, 40, "better"), (10, 11, "within noise"), (10, 10, "no better"), (95, 140, "chance")],
-)
-def test_verdicts(our_errors, their_errors, verdict):
-    y = np.arange(200) % 2
-    ours, theirs = (
-        [Judged(y, y ^ (np.arange(200) < count), y[:, None], np.ones(200))]
-        for count in (our_errors, their_errors)
-    )
-    result = compare(METRICS["accuracy"], ours, theirs)
-    assert (result.verdict, result.score, result.chance) == (verdict, 1 - our_errors / 200, 0.5)
-    assert result.error == pytest.approx(
-        np.std(ours[0].predictions != theirs[0].predictions) / 200**0.5, rel=0.2
-    )

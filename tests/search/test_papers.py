@@ -20,6 +20,7 @@ from kdsl.search.papers.gp import GP
 from kdsl.search.papers.infoboost import confidences_of, reweighted
 from kdsl.search.papers.ktree import KTree
 from kdsl.search.problem import Problem
+from kdsl.splits.folds import Folds
 from kdsl.table.table import Table
 
 ROWS = np.random.default_rng(0).normal(size=(90, 2))
@@ -28,7 +29,9 @@ PROBLEM = Problem(Table(ROWS), LABELS, 2, np.ones(90), np.ones(90))
 
 
 def fitness(measure="cv", mercer_rows=250):
-    return GramFitness("", Workspace(ROWS), PROBLEM, np.arange(90) % 3, measure, 1.0, 10_000, mercer_rows)
+    return GramFitness(
+        "", Workspace(ROWS), PROBLEM, Folds(np.arange(90) % 3), measure, 1.0, 10_000, mercer_rows
+    )
 
 
 def depth(node, kind):

@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVC
 
 import kdsl
+from kdsl.splits.folds import Folds
 from kdsl.svm.learners import GUIDES, LEARNERS, Targets
 
 RNG = np.random.default_rng(0)
@@ -78,7 +79,7 @@ def test_held_out_scores_are_those_of_refitting(name):
     for held in (fold == FOLDS for fold in range(6)):
         model.fit(X[~held], targets.y[~held], WEIGHTS[~held])
         expected[held] = getattr(model, "decision_function", model.predict)(X[held])
-    found = LEARNERS[name].held_out(GRAM.copy(), targets, 2, FOLDS).scores[:, -1]
+    found = LEARNERS[name].held_out(GRAM.copy(), targets, 2, Folds(FOLDS)).scores[:, -1]
     assert np.abs(found - expected).mean() < (
         0.15 if name == "logistic" else 0.003
     )  # Laplace's is approximate.

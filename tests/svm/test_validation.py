@@ -8,6 +8,8 @@ from sklearn.svm import SVC, SVR
 
 from kdsl.language.errors import KdslError
 from kdsl.model.pairs import class_scores, vote
+from kdsl.model.ridge import Ridge, held_out_errors
+from kdsl.splits.folds import Folds
 from kdsl.svm.validation import NEVER_HELD_OUT, cross_validate, fit_gram
 
 CS = [0.1, 1.0, 30.0]
@@ -33,7 +35,7 @@ def test_out_of_fold_decisions_match_libsvm(kernel, n_classes):
     rng = np.random.default_rng(0)
     gram, folds, weights = kernel(X), rng.integers(3, size=len(y)), rng.choice([0, 0.5, 1, 2], len(y))
     result = cross_validate(
-        gram, y, folds, CS, weights=weights, epsilon=None if n_classes else 0.2, max_iter=10**7
+        gram, y, Folds(folds), CS, weights=weights, epsilon=None if n_classes else 0.2, max_iter=10**7
     )
     assert result.converged.all()
     for decisions, C in zip(result.decisions, CS, strict=True):
@@ -76,7 +78,9 @@ def test_multiclass_fit_has_libsvms_predictions_and_alphas():
 def test_float32_gram_gives_the_same_decisions():
     X, y = classes(3)
     gram, folds = rbf_kernel(X), np.arange(len(y)) % 3
-    single, double = (cross_validate(g, y, folds, CS).decisions for g in (gram.astype(np.float32), gram))
+    single, double = (
+        cross_validate(g, y, Folds(folds), CS).decisions for g in (gram.astype(np.float32), gram)
+    )
     np.testing.assert_allclose(single, double, atol=0.02)
 
 
@@ -85,7 +89,7 @@ def test_float32_gram_gives_the_same_decisions():
 def test_a_class_missing_from_training_is_never_predicted(n_classes, missing):
     X, y = classes(n_classes)
     folds = np.where(y == missing, 0, np.arange(len(y)) % 3)
-    result = cross_validate(rbf_kernel(X), y, folds, CS)
+    result = cross_validate(rbf_kernel(X), y, Folds(folds), CS)
     assert np.isfinite(result.decisions).all()
     assert missing not in result.predictions[:, folds == 0]
 
@@ -94,7 +98,7 @@ def test_a_class_missing_from_training_is_never_predicted(n_classes, missing):
 def test_rows_never_held_out_are_trained_on(n_classes):
     X, y = classes(n_classes)
     gram, train = rbf_kernel(X), np.arange(len(y)) >= 60
-    result = cross_validate(gram, y, np.where(train, NEVER_HELD_OUT, 0), [1.0])
+    result = cross_validate(gram, y, Folds(np.where(train, NEVER_HELD_OUT, 0)), [1.0])
     model = SVC(kernel="precomputed", decision_function_shape="ovo")
     expected = reference_decisions(model, gram, y, train, np.ones(len(y)))
     np.testing.assert_allclose(result.decisions[0, :60], expected[:60], atol=0.01)
@@ -105,7 +109,9 @@ def test_rows_never_held_out_are_trained_on(n_classes):
 @pytest.mark.parametrize("n_classes, epsilon", [(2, None), (3, None), (3, 0.1)])
 def test_ends_with_finite_decisions_on_any_matrix(scale, kernel, n_classes, epsilon):
     X, y = classes(n_classes, 90)
-    result = cross_validate(scale * kernel(X), y, np.arange(90) % 3, CS, epsilon=epsilon, max_iter=2000)
+    result = cross_validate(
+        scale * kernel(X), y, Folds(np.arange(90) % 3), CS, epsilon=epsilon, max_iter=2000
+    )
     assert np.isfinite(result.decisions).all()
     assert not (np.isnan(scale) and result.converged.any())
 
@@ -116,7 +122,7 @@ def test_a_huge_kernel_gives_the_hard_margin(scale):
     gram, folds = rbf_kernel(X, gamma=1), np.arange(len(y)) % 3
     model = SVC(kernel="precomputed", C=1e9)
     expected = reference_decisions(model, gram, y, folds != 0, np.ones(len(y)))
-    found = cross_validate(scale * gram, y, folds, [1.0]).decisions[0]
+    found = cross_validate(scale * gram, y, Folds(folds), [1.0]).decisions[0]
     np.testing.assert_allclose(found[folds == 0], expected[folds == 0], atol=0.02)
 
 
@@ -128,7 +134,7 @@ def test_the_cap_is_reported():
 
 def test_mismatched_input_is_refused():
     with pytest.raises(KdslError, match="3 x 3"):
-        cross_validate(np.eye(2), np.array([0, 1, 0]), np.array([0, 1, 2]), CS)
+        cross_validate(np.eye(2), np.array([0, 1, 0]), Folds(np.array([0, 1, 2])), CS)
     with pytest.raises(KdslError, match="count from 0"):
         fit_gram(np.eye(2), np.array([-1, 1]), 1.0)
 
@@ -138,3 +144,24 @@ def test_votes_and_scores():
     assert vote(np.array([clear, cycle])).tolist() == [1, 0]
     assert class_scores(np.array([clear, cycle])).tolist() == [[-2, 2, -3], [-1, -3, -2]]
     assert class_scores(np.array([[0.5]])).tolist() == [[-0.5, 0.5]]
+
+
+@pytest.mark.parametrize("is_forward", [False, True])
+def test_a_forward_fold_is_predicted_from_the_earlier_ones_alone(is_forward):
+    rng = np.random.default_rng(0)
+    X, numbers = rng.normal(size=(80, 2)), rng.permutation(80) % 4
+    gram, y, folds = rbf_kernel(X), X[:, 0] + rng.normal(size=80), Folds(numbers, is_forward)
+    ridge = Ridge(gram.copy(), np.ones(80))
+    coefficients = ridge.solve(y)[0]
+    errors, variances = held_out_errors(ridge.precision(), coefficients, folds)
+    decisions = cross_validate(gram, y > 0, folds, [1.0]).decisions[0, :, 0]
+    for fold in range(4):
+        train, held = numbers < fold if is_forward and fold else numbers != fold, numbers == fold
+        svc = SVC(gamma=0.5).fit(X[train], y[train] > 0)
+        np.testing.assert_allclose(decisions[held], svc.decision_function(X[held]), atol=0.01)
+        wide = gram + 1e6 + np.eye(80)  # a free intercept
+        cross = np.linalg.solve(wide[train][:, train], wide[train][:, held]).T
+        np.testing.assert_allclose(errors[held], y[held] - cross @ y[train], atol=1e-4)
+        np.testing.assert_allclose(
+            variances[held], np.diag(wide[held][:, held] - cross @ wide[train][:, held]), atol=1e-4
+        )

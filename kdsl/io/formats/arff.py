@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kdsl.io.dataset import Request
+from kdsl.io.formats.quoting import MARK
 from kdsl.io.sheet import Row, Sheet
 from kdsl.language.errors import KdslError
 from kdsl.language.levels import TRUTHS, days_of
-from kdsl.table.cells import ONLY_EMPTY, Cells, Typed
+from kdsl.table.cells import ONLY_EMPTY, Cells, Spelt, Typed
 from kdsl.table.spelling import SEPARATOR, shown, to_number
 from kdsl.table.table import Kind
 
@@ -29,6 +30,7 @@ _TOKEN = re.compile(rf"{_QUOTED}|[^\s,]+")
 _WEIGHT = re.compile(r"(?<=[\s,}])\{([^{}'\"]*+)\}$")
 _ENTRY = re.compile(r"([0-9]{1,9})\s+(.+)")
 _ESCAPE = re.compile(r"\\(u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|[0-3]?[0-7]{1,2}|.)")
+_MARKED = re.compile(f"{MARK}[^{SEPARATOR}]*")
 _ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "b": "\b", "f": "\f"}
 _TYPES: dict[str, Kind | None] = {
     "numeric": "number",
@@ -135,6 +137,7 @@ def _sparse_row(number: int, line: str, defaults: list[str]) -> list[str]:
 
 
 def _declared(cells: Cells, attribute: Attribute) -> Cells:
+    cells.spelt = Spelt(_MARKED.sub("", cells.spelt.text))
     cells.declared, cells.gaps = attribute.declared, ONLY_EMPTY | ({"?"} - {*attribute.levels})
     if attribute.levels and (undeclared := set(cells.spelt.split()) - {*cells.gaps, *attribute.levels}):
         row = next(row for row, cell in enumerate(cells.spelt.split()) if cell in undeclared)
@@ -168,7 +171,8 @@ def _listed(text: str) -> list[str]:
 
 
 def _value(field: str) -> str:
-    return "" if field.strip() in GAPS else _unquote(field)
+    """A gap is marked, to tell it from the same in quotes."""
+    return MARK + field.strip() if field.strip() in GAPS else _unquote(field)
 
 
 def _unquote(field: str) -> str:

@@ -1,9 +1,11 @@
 """CSV, TSV and space-separated tables."""
 
 import csv
+import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from io import BytesIO, TextIOWrapper
 from itertools import islice
 from typing import NamedTuple
@@ -17,7 +19,7 @@ from kdsl.io.sheet import Row, Sheet, is_blank
 from kdsl.io.source import LARGE, Bytes
 from kdsl.language.errors import KdslError
 from kdsl.table import dates
-from kdsl.table.spelling import clean, is_number
+from kdsl.table.spelling import SEPARATOR, Spelt, clean, is_number
 
 SPACE = " "
 HEAD_BYTES = 1 << 16
@@ -32,6 +34,9 @@ def read(content: bytes, request: Request) -> Sheet:
     separator = _separator(content, request.schema)
     grid = Grid.find(_rows(content, separator), request)
     sheet = Sheet.of(grid.body(_rows(quoting.marked(content, separator), separator)), grid.header)
+    sheet.verbatim = partial(_with_spaces, sheet.verbatim, content, separator, grid)
+    for cells in sheet.columns:  # a level is the same whichever system broke its lines
+        cells.spelt = Spelt(cells.spelt.text.replace("\r\n", "\n").replace("\r", "\n"))
     quoting.unmark(sheet.columns)
     return grid.finished(sheet)
 
@@ -69,11 +74,23 @@ def head_of(content: Bytes) -> bytes:
     return head if size >= len(content) else head[: head.rfind(b"\n") + 1]
 
 
-def _rows(content: bytes, separator: str) -> Iterator[Row]:
-    lines: Iterator[str] = TextIOWrapper(BytesIO(content), "utf-8")
+def _with_spaces(
+    trimmed: Callable[[int], Spelt], content: bytes, separator: str, grid: Grid, at: int
+) -> Spelt:
+    """The column with the spaces that its cells start with, unless the file has such spaces before quotes."""
+    spaces = rb"[%b\r\n] +" % re.escape(separator).encode()
+    text = b"\n" + content
+    if separator == SPACE or not re.search(spaces, text) or re.search(spaces + b'"', text):
+        return trimmed(at)
+    rows = grid.body(_rows(content, separator, trims=False))
+    return Spelt(SEPARATOR.join(fields[at] for _, fields in rows))
+
+
+def _rows(content: bytes, separator: str, trims: bool = True) -> Iterator[Row]:
+    lines: Iterator[str] = TextIOWrapper(BytesIO(content), "utf-8", newline="")
     if separator == SPACE:
         lines = (line.replace("\t", SPACE).strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=trims, strict=True)
     line = 1
     try:
         for fields in reader:

@@ -19,7 +19,7 @@ def used_width(fields: Fields) -> int:
 
 
 def is_comment(fields: Fields) -> bool:
-    return fields[0].startswith("#")
+    return fields[0].lstrip(" ").startswith("#")
 
 
 def find_header(rows: list[Fields], width: int, schema: Schema | None) -> tuple[Fields | None, int]:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from kdsl.compiler.threads import parallel_map
 from kdsl.io import roles
+from kdsl.io.copying import copied_fields
 from kdsl.io.dataset import Data, Request
 from kdsl.io.formats.scanner import powers_of_ten, scan
 from kdsl.io.labels import Labels, later_labels, training_labels
@@ -88,6 +89,11 @@ def interpret(scanned: Scanned, request: Request) -> Data:
     )
     assert schema.indices is not None
     groups = None if request.groups is None else _groups(content, entries, str(request.groups))
+    copies = {}
+    if request.copy:
+        indices = range(schema.indices.base, max(schema.indices.highest, scanned.extent[1]) + 1)
+        lines = entries.lines if labels.rows is None else entries.lines[labels.rows]
+        copies = copied_fields(content, lines, request.copy, indices)
     X = _matrix(content, entries, schema.indices, notes)
     is_dense = isinstance(X, np.ndarray)
     if request.missing:
@@ -102,7 +108,7 @@ def interpret(scanned: Scanned, request: Request) -> Data:
     table = Table(X, Layout(X.shape[1], tuple(schema.indices) if is_dense else schema.indices))
     if labels.rows is not None:
         table, groups = table[labels.rows], None if groups is None else groups[labels.rows]
-    return Data(table, labels.y, schema, (*labels.notes, *notes), groups)
+    return Data(table, labels.y, schema, (*labels.notes, *notes), groups, copied=copies)
 
 
 def _refuse_nines(X: np.ndarray, names: Indices, entries: Entries, request: Request) -> None:

@@ -10,8 +10,9 @@ from kdsl.io.sheet import Sheet, names_from, require_width
 from kdsl.io.source import MAX_BYTES, require_unpacked_size
 from kdsl.language.errors import KdslError
 from kdsl.table.cells import Cells
-from kdsl.table.columns import from_codes, from_values
+from kdsl.table.columns import from_codes, from_values, spelling
 from kdsl.table.memory import require_memory
+from kdsl.table.spelling import SEPARATOR, Spelt
 
 
 def recognises(content: bytes) -> bool:
@@ -41,7 +42,7 @@ def read(content: bytes, request: Request) -> Sheet:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise KdslError("the Parquet file is cut short or damaged") from error
-    return Sheet(columns, header, table.num_rows)
+    return Sheet(columns, header, table.num_rows, lambda at: _verbatim(table.column(order[at])))
 
 
 def _require_size(metadata: Any, packed: int) -> None:
@@ -65,6 +66,14 @@ def _cells(name: str, column: Any) -> Cells:
     cells = from_values(name, np.array([*map(str, column.to_pylist())], object), _place)
     cells.declared = "text"
     return cells
+
+
+def _verbatim(column: Any) -> Spelt:
+    """NumPy would round long whole numbers beside a gap, and Python would lengthen short floats."""
+    import pyarrow as pa
+
+    values = column.to_numpy() if pa.types.is_floating(column.type) else column.to_pylist()
+    return Spelt(SEPARATOR.join(map(spelling, values)))
 
 
 def _place(row: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.search.auto.fitness import ADOPT, KEEP, Candidate, Result, lead
+from kdsl.search.auto.fitness import ADOPT, KEEP, Candidate, Result
 from kdsl.search.auto.genome import Genome, atoms
 from kdsl.search.auto.mutations import SHARES
 from kdsl.search.auto.views import Views
@@ -15,7 +15,6 @@ CLASSIFYING = (("laplace", "rank"), ("rq", "logscale"), ("rbf", "rank"))
 REGRESSING = (("matern", "logscale"), ("laplace", "rank"), ("rbf", "logscale"))
 WHOLE_ROWS = (("rq", ""), ("rbf", "unit"), ("linear", "unit"))
 SCREENS = ("interact", "derive", "repeat", "select", "season")
-NEAR_TIE = 2.0  # standard errors
 MUTANTS = 12
 MOST_SEASONS = 9
 MEAN_RANK = 2  # of a mutant's parent
@@ -62,7 +61,7 @@ class Breeder:
                 leader.candidate.mutation != KEEP,
                 not any(a.weights for _, a in atoms(leader.genome.program)),
             )
-            allowed = (*SCREENS, *("widen", "recast", "prune") * is_new)
+            allowed = (*SCREENS, *("widen", "prune") * is_new)
             choices = [c for c in choices if c[0] in allowed] + [("weigh", 0.4)] * (
                 is_plain and self.views.is_narrow
             )
@@ -85,13 +84,12 @@ class Breeder:
     def _founding(self) -> Iterator[Choice]:
         views, freedom = self.views, 0.5 * self.regression
         if self.regression and views.is_series:
-            yield "trend", views.dates[0]
+            yield "trend", views.times[0]
             return
         if views.is_narrow:
             yield from (
                 ("plant", *pair, freedom) for pair in (REGRESSING if self.regression else CLASSIFYING)
             )
-            yield from [("blend", *CLASSIFYING[:2])] * (not self.regression)
             yield from [("plant", "rbf", "")] * (views.share_a_unit and not self.regression)
             yield from [
                 ("plant", "linear", "standard"),
@@ -101,7 +99,7 @@ class Breeder:
             ]
             yield from (("repeat", family) for family in ("periodic", "spectral"))
             yield from (("season", cycle) for cycle in views.seasons[:MOST_SEASONS])
-            yield from (("trend", column) for column in views.dates[:1] if self.regression)
+            yield from (("trend", column) for column in views.times if self.regression)
         else:
             yield from (("plant", *pair) for pair in WHOLE_ROWS if not (views.raw_view and pair[1]))
             yield from [("plant", "rq", "standard")] * views.can_scale
@@ -114,7 +112,7 @@ class Breeder:
             if self.views.is_series:
                 yield from (("season", cycle) for cycle in self.views.seasons)
                 return
-            yield "shorten", True
+            yield from (("drift", column) for column in self.views.times)
         if not self.views.is_narrow:
             yield from [("prune", 0.05), ("select", 5)]
             return
@@ -122,12 +120,8 @@ class Breeder:
             yield from (("add", *pair, 0.75) for pair in REGRESSING[:2])
             yield "weigh", 1.0
         else:
-            is_sparse = any(
-                0 < len(a.features) < len(self.views.columns) for _, a in [*atoms(genome.program)][-1:]
-            )
             yield from [("weigh", 0.3), ("weigh", 0.75)]
             yield from [("relearn",)] * (genome.guide == "Gaussian")
-            yield from (("recast", *pair) for pair in CLASSIFYING[:2] if is_sparse)
         yield from [
             ("interact", "rbf", 0.5),
             ("repeat", "periodic"),
@@ -138,27 +132,15 @@ class Breeder:
         yield from (("season", cycle) for cycle in self.views.seasons[:MOST_SEASONS])
 
     def _second_chances(self, pool: list[Result]) -> Iterator[Candidate]:
-        leader, crossed = pool[0], self.regression
+        leader = pool[0]
         for result in pool:
             (name, parent, arguments, _), genome = result.candidate, result.genome
-            is_close, is_tied = result.loss < 2 * leader.loss, lead(leader.blocks, result.blocks) < NEAR_TIE
             if name in ("interact", "repeat") and not parent.terms:
                 yield from [Candidate("widen", genome)] * (arguments[0] == "rbf")
-                yield from [Candidate("relearn", genome)] * is_close
+                yield from [Candidate("relearn", genome)] * (result.loss < 2 * leader.loss)
             elif name == ADOPT and genome.starts[0] not in leader.genome.starts:
-                yield from [
-                    Candidate("cross", leader.genome, (genome, True)),
-                    Candidate("weigh", genome, (0.75,)),
-                ]
-            elif (
-                name == "plant"
-                and result is not leader
-                and is_tied
-                and not crossed
-                and len(leader.genome.terms) == 1
-            ):
-                crossed = True
                 yield Candidate("cross", leader.genome, (genome, True))
+                yield Candidate("weigh", genome, (0.75,))
 
     def _allowed(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         return [

@@ -161,13 +161,13 @@ def score_of(
 
 def _over_chance(sample: Sample, losses: np.ndarray, charge: float) -> float:
     """Rows of one group may be near copies, and so count as one, up to a few."""
-    groups = sample.problem.groups
+    groups = sample.problem.splitter.groups
     places = None if groups is None else np.unique(groups, return_inverse=True)[1]
     copies = 1 if places is None else min(MOST_COPIES, len(places) / (places.max() + 1))
     ours = _charged(sample, losses, copies * max(charge, 0))
     sides = in_blocks(ours), in_blocks(chance(sample))
     least = 0.1 * np.median(sides[1]) + 1e-300  # Logarithms keep a few large losses from being all the noise.
-    return lead(*(np.log(side + least) for side in sides)) / math.sqrt(copies)
+    return max(lead(*sides), lead(*(np.log(side + least) for side in sides))) / math.sqrt(copies)
 
 
 def _charged(sample: Sample, losses: np.ndarray, charge: float) -> np.ndarray:

@@ -17,7 +17,7 @@ def held_out_losses(sample: Sample, scores: np.ndarray, power: float = 1.0) -> n
         warp = Warp.fit(problem.raw, power, scores[:, 0], weights, problem.metric)
         return _regression_losses(sample, (problem.raw - warp.back(scores[:, 0])) / problem.deviation)
     calibration = calibrate(scores, problem.y, weights)
-    logs = log_softmax(calibration.slope * scores + calibration.offsets, axis=1)
+    logs = log_softmax(calibration.logits(scores), axis=1)
     losses = -weights * np.maximum(logs[np.arange(len(sample)), problem.y], -7)
     if problem.metric == "f1":  # No weighting of the rows turns the log loss into it.
         return losses + problem.loss(logs.argmax(axis=1), logs)
@@ -28,7 +28,10 @@ def chance(sample: Sample) -> np.ndarray:
     """For a model that ignores the columns."""
     y, weights = sample.problem.y, sample.weights
     if sample.regression:
-        return _regression_losses(sample, y - np.average(y, weights=weights))
+        means = np.full(len(y), np.average(y, weights=weights))
+        for train, held in sample.held_folds or ():
+            means[held] = np.average(y[train], weights=weights[train])
+        return _regression_losses(sample, y - means)
     losses = -weights * np.log(np.bincount(y, weights) / len(y))[y]
     if sample.problem.metric == "f1":
         guesses = (np.full(len(y), code) for code in np.unique(y))

@@ -126,7 +126,7 @@ class Run:
         """The best go on to more rows, with the best plain kernel, which those may suit better."""
         standings = self.standings
         earlier, pool = standings.sample, standings.pool
-        plain = [result for result in pool if result.candidate.mutation in ("plant", "blend", ADOPT)]
+        plain = [result for result in pool if result.candidate.mutation in ("plant", ADOPT)]
         moving = ranked([*pool[: self.settings.finalists - 1 or 1], *plain[:1]])
         standings.sample, standings.pool = sample, []
         yield from self._breed([Candidate(KEEP, r.genome) for r in moving], self.settings.generations, True)
@@ -135,9 +135,9 @@ class Run:
 
     def _sample(self, count: int, deals: int = 1) -> Sample:
         part, rng = self.problem.sample(count, self.search.rng), self.search.rng
-        if part.groups is not None and not np.ptp(part.groups):
-            part = replace(part, groups=None)  # The other groups are too small to be drawn.
-        folds = np.array([part.folds(self.settings.folds, rng) for _ in range(deals)])
+        folds = [
+            part.folds(self.settings.folds, rng) for _ in range(deals if part.splitter.times is None else 1)
+        ]
         return Sample(self.views, part, folds, self.definitions)
 
     def _starts(self) -> tuple[Genome, ...]:

@@ -47,6 +47,7 @@ SHARES: dict[str, float] = {}
 NEGLIGIBLE = 0.02  # a feature's part in the distance, as a share of the largest
 MOST_SCREENED = 12  # columns, whose pairs are tried
 NARROWER = 5.0
+USUAL_STEPS = 12  # that stand for a year, where time is a plain number
 WORTH_A_FIT = 3.0  # a proposal's gain in log evidence
 KERNELS = trees.Kind({"+": 2, "*": 2}, lambda rng: Name("x"))
 
@@ -81,14 +82,6 @@ def plant(sample: Sample, parent: Genome, rng: Random, *choices: Any) -> Genome 
     return add(sample, parent._replace(program=EMPTY, starts=()), rng, *choices)
 
 
-@mutation(0)
-def blend(sample: Sample, parent: Genome, rng: Random, *pairs: tuple[str, str]) -> Genome | None:
-    """A sum of unlike kernels on all columns, which is seldom much worse than the best of them."""
-    draft, features = Draft(parent), tuple(map(sample.views.column, sample.views.columns))
-    kernels = (new_kernel(sample, draft, family, view, features) for family, view in pairs)
-    return draft.child([as_strong(sample, draft, [draft.term(1), kernel], 1.0) for kernel in kernels])
-
-
 @mutation(0.7)
 def multiply(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
     """Lets a term change with other columns."""
@@ -118,13 +111,13 @@ def define(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
 
 
 @mutation(1.5)
-def shorten(sample: Sample, parent: Genome, rng: Random, weakest: bool = False) -> Genome | None:
+def shorten(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
     """Drops a term, or one factor of a product."""
     draft, terms = Draft(parent), parent.terms
     spreads = [sample.spread(Program(term, parent.program.declarations)) for term in terms]
-    at = int(np.argmin(spreads)) if weakest or rng.random() < 0.3 else rng.randrange(len(terms))
+    at = int(np.argmin(spreads)) if rng.random() < 0.3 else rng.randrange(len(terms))
     factors = operands("*", terms[at])
-    if not weakest and len(factors) > 2 and rng.random() < 0.7:
+    if len(factors) > 2 and rng.random() < 0.7:
         del factors[rng.randrange(1, len(factors))]
         terms[at] = as_strong(sample, draft, factors, spreads[at])
     else:
@@ -133,20 +126,22 @@ def shorten(sample: Sample, parent: Genome, rng: Random, weakest: bool = False) 
 
 
 @mutation(1)
-def recast(sample: Sample, parent: Genome, rng: Random, family: str = "", view: str = "") -> Genome | None:
-    """A kernel in another family or view, on the same features: the newest, or any."""
+def recast(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
+    """A kernel in another family or view, on the same features."""
     draft, places = (
         Draft(parent),
         [(path, atom) for path, atom in atoms(parent.program) if family_of(atom.kernel)],
     )
+    # A map's tables would not follow the constants of a gate.
+    places = [(p, a) for p, a in places if not any(draft.get(n) for f in a.features for n in f.walk())]
     if not places:
         return None
-    path, atom = places[-1] if family else rng.choice(places)
+    path, atom = rng.choice(places)
     old, strengths = family_or_rbf(atom), strengths_of(sample, parent)
-    if not family and atom.view in VIEWS and rng.random() < 0.3:
+    if atom.view in VIEWS and rng.random() < 0.3:
         new, view = old, rng.choice(VIEWS)
     else:
-        new = FAMILIES[family or any_family(sample, rng)]
+        new, view = FAMILIES[any_family(sample, rng)], ""
     view = (
         sample.views.raw_view * (new.name not in ("equal", "overlap"))
         if new.raw
@@ -394,7 +389,7 @@ def repeat(sample: Sample, parent: Genome, rng: Random, family: str = "periodic"
 def season(sample: Sample, parent: Genome, rng: Random, cycle: Sequence[Any] = ()) -> Genome | None:
     """A new term on a date's time of day, week or year, which may change slowly over time."""
     draft, views = Draft(parent), sample.views
-    if not views.seasons:
+    if not (cycle or views.seasons):
         return None
     column, period = cycle or rng.choice(views.seasons)
     if any(
@@ -413,14 +408,28 @@ def season(sample: Sample, parent: Genome, rng: Random, cycle: Sequence[Any] = (
 def trend(sample: Sample, parent: Genome, rng: Random, column: int) -> Genome | None:
     """A series: a line, slow and quick departures from it, and its longest season."""
     draft, views, time = Draft(parent), sample.views, (sample.views.column(column),)
-    years = float(np.std(views.X[:, column])) / 365.25
+    cells, is_date = views.X[:, column], column in views.dates
+    years = float(np.std(cells) / (365.25 if is_date else USUAL_STEPS * np.median(np.diff(np.unique(cells)))))
     parts = [("linear", 1.0, 30), ("matern", (years / 3) ** 2 * 2, 10), ("rough", (years / 0.3) ** 2 * 2, 1)]
     terms = [
         draft.term(size, new_kernel(sample, draft, name, "standard", time, 0, sharp, sharp))
         for name, sharp, size in parts
     ]
     child, cycles = draft.child(terms), [cycle for cycle in views.seasons if cycle[0] == column]
+    if child and not is_date:  # No calendar tells its season, so the errors of a line must.
+        line = drift(sample, Genome(power=parent.power), rng, column)
+        found = line and screening.season(sample.X[:, column], sample.residuals(line)[:, 0])
+        cycles = [(column, found)] if found else []
     return season(sample, child, rng, cycles[-1]) if child and cycles else child
+
+
+@mutation(0)
+def drift(sample: Sample, parent: Genome, rng: Random, column: int) -> Genome | None:
+    """A line in time, which goes on where ranks and local kernels go flat."""
+    draft, time = Draft(parent), (sample.views.column(column),)
+    if any(atom.kernel.name == "linear" and atom.features == time for _, atom in atoms(parent.program)):
+        return None
+    return with_term(sample, draft, [new_kernel(sample, draft, "linear", "standard", time)])
 
 
 @mutation(0.3)

@@ -34,7 +34,7 @@ class Race:
             self.learners, most = ["Gaussian"], max(bred, min(most, RIDGE_ROWS))
             if most > bred:
                 self.heats.append(Stage("auto racing", draw(most, 1), problem.max_columns, RIDGE_STEPS))
-            if problem.groups is not None:  # The evidence knows nothing of groups.
+            if problem.splitter.groups is not None:  # The evidence knows nothing of groups.
                 self.heats.append(Trial("auto trial", draw(most, 1)))
             return
         sizes = [most >> halvings for halvings in range(10, 0, -1) if most >> halvings >= 1.5 * bred]

@@ -17,16 +17,17 @@ from kdsl.search.auto.tuning import STEPS, Tuned, tune
 from kdsl.search.auto.views import Views
 from kdsl.search.problem import Problem
 from kdsl.search.scaling import RowMap
+from kdsl.splits.folds import Folds
 from kdsl.svm.learners import GUIDES, Evidence, Targets
 
 PROBE_ROWS = 100
 
 
 class Sample:
-    """Each row of `folds` deals the problem's rows anew. `definitions` are the user's own kernels."""
+    """Each of `folds` deals the problem's rows anew. `definitions` are the user's own kernels."""
 
     def __init__(
-        self, views: Views, problem: Problem, folds: np.ndarray, definitions: tuple[Def, ...] = ()
+        self, views: Views, problem: Problem, folds: list[Folds], definitions: tuple[Def, ...] = ()
     ) -> None:
         self.views, self.problem, self.folds, self.definitions = views, problem, folds, definitions
         self.regression, self.weights = problem.is_regression, problem.costs / problem.costs.mean()
@@ -45,15 +46,16 @@ class Sample:
         return self.problem.X
 
     @cached_property
-    def held_folds(self) -> np.ndarray | None:
-        """None stands for one row at a time, which would split a group."""
-        return None if self.problem.groups is None else self.folds[0]
+    def held_folds(self) -> Folds | None:
+        """None stands for one row at a time, which would split a group, and look into the future."""
+        return None if self.problem.splitter.is_plain else self.folds[0]
 
     def targets(self, power: float = 1.0) -> Targets:
-        problem = self.problem
-        return Targets(
-            problem.y if power == 1 else warped(problem.raw, power), self.weights, problem.n_classes
-        )
+        """For a likelihood, which would take a class's greater weight for less noise in its labels."""
+        problem, weights = self.problem, self.weights
+        if problem.n_classes and np.ptp(weights):
+            weights = weights / (np.bincount(problem.y, weights) / np.bincount(problem.y).clip(1))[problem.y]
+        return Targets(problem.y if power == 1 else warped(problem.raw, power), weights, problem.n_classes)
 
     def term(self, program: Program) -> Term:
         return expand(self.views.fitted(program))

@@ -18,6 +18,7 @@ SIGNIFICANT = 5.0  # by which minus the logarithm of a p-value must exceed that 
 SLOWEST = 1.25  # cycles over a column's range
 PAIR_CYCLES = np.arange(SLOWEST, 8.01, 0.25)
 PAIRED_COLUMNS = 24
+MOST_STEPS, SEASONAL = 5000, 0.25  # the latter a correlation
 
 
 class Finding(NamedTuple):
@@ -104,6 +105,22 @@ def periodicity(X: np.ndarray, residuals: np.ndarray) -> Finding | None:
     if not found or power - math.log(trials) < SIGNIFICANT or min(found) == SLOWEST:
         return None
     return Finding(columns, tuple((spans[list(columns)] / found).tolist()))
+
+
+def season(times: np.ndarray, residuals: np.ndarray) -> float | None:
+    """The whole number of steps after which the changes of a series are most alike, as a period."""
+    order, step = np.argsort(times, kind="stable"), float(np.median(np.diff(np.unique(times))))
+    grid = np.linspace(times.min(), times.max(), min(round(np.ptp(times) / step), MOST_STEPS) + 1)
+    changes = np.diff(np.interp(grid, times[order], residuals[order]))
+    changes = changes - changes.mean()
+    likeness = np.correlate(changes, changes, "full")[len(changes) - 1 :] / (changes @ changes or 1)
+    lags = np.arange(2, len(changes) * 2 // 5)
+    if len(changes) > 20 and (past := lags[lags >= np.argmax(likeness < 0)]).size:
+        lag = int(past[likeness[past].argmax()])
+        if likeness[lag] > max(SEASONAL, 3 / math.sqrt(len(changes))):
+            return float(f"{lag * (grid[1] - grid[0]):.5g}")
+    found = periodicity(times[:, None], residuals[:, None])
+    return float(f"{found.constants[0]:.5g}") if found else None
 
 
 def _waves(turns: np.ndarray, cycles: np.ndarray) -> np.ndarray:

@@ -105,7 +105,8 @@ class Lattice:
             "hinge"
         ):  # Beyond it, a fit would depend on the rounding errors in the matrix.
             C = min(C, HARDEST_MARGIN / max(float(gram.diagonal().mean() - gram.mean()), 1e-100))
-        fits = [learner.held_out(gram, sample.targets(power), C, folds) for folds in sample.folds]
+        targets = sample.targets(power)._replace(weights=sample.weights)
+        fits = [learner.held_out(gram, targets, C, folds) for folds in sample.folds]
         losses = np.mean([held_out_losses(sample, fit.scores, power) for fit in fits], axis=0)
         return losses if all(fit.converged for fit in fits) else losses * UNCONVERGED, C
 

@@ -1,6 +1,7 @@
 """What the search knows of a table's columns before it looks at the labels."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Views:
         only_gaps = (at for at in self.gappy if len(np.unique(self.table.column(at))) == 2)
         self.categorical = frozenset([*np.flatnonzero(problem.levels).tolist(), *only_gaps])
         self.known: Known = {}
+        self._time: Any = problem.splitter.time_column
 
     @cached_property
     def columns(self) -> tuple[int, ...]:
@@ -49,14 +51,19 @@ class Views:
     def dates(self) -> tuple[int, ...]:
         return tuple(at for at in self.numbers if self.table.layout.field(at).kind == "date")
 
+    @cached_property
+    def times(self) -> tuple[int, ...]:
+        """The column by which rows are forecast, if there is one; or else the first date."""
+        return (self._time,) if self._time in self.numbers else self.dates[:1]
+
     @property
     def is_narrow(self) -> bool:
         return not self.table.is_sparse and 0 < len(self.columns) <= WIDE
 
     @property
     def is_series(self) -> bool:
-        """Whether a date is all there is to go by."""
-        return self.columns == self.dates and len(self.dates) == 1
+        """Whether time is all there is to go by."""
+        return self.columns == self.times != ()
 
     @property
     def can_scale(self) -> bool:

@@ -14,6 +14,7 @@ from kdsl.language.program import Program
 from kdsl.search.ledger import DISCARDED, FAILED, Score
 from kdsl.search.outcome import EPSILON
 from kdsl.search.problem import Problem
+from kdsl.splits.folds import Folds
 from kdsl.svm.validation import OutOfFold, cross_validate, fit_gram
 
 MEASURES = ("cv", "training", "alphas")
@@ -27,7 +28,7 @@ class GramFitness:
     stage: str
     workspace: Workspace
     problem: Problem
-    folds: np.ndarray
+    folds: Folds
     measure: str | Callable[[np.ndarray], float]
     C: float
     max_iter: int

@@ -1,8 +1,34 @@
 """Dealing rows into folds."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
 from kdsl.language.errors import KdslError
+
+MANY_GROUPS = 2000  # If all are small as well, they are dealt as single rows are.
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Each row's fold, from 0. A forward fold is predicted from earlier ones; the first, from the rest."""
+
+    numbers: np.ndarray
+    is_forward: bool = False
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Masks of the rows to train on, and of those held out."""
+        for fold in range(self.numbers.max() + 1):
+            held = self.numbers == fold
+            yield self.numbers < fold if self.is_forward and fold else ~held, held
+
+
+def folds_in_time(times: np.ndarray, k: int) -> np.ndarray:
+    """Rows of one time stay together, so there may be fewer than `k` folds; but two times give two."""
+    ordered = np.sort(times)
+    folds = np.searchsorted(ordered, times) * k // len(times)
+    return np.unique(folds if folds.any() else times == ordered[-1], return_inverse=True)[1]
 
 
 def make_folds(
@@ -23,6 +49,9 @@ def make_folds(
 def _deal_groups(classes: np.ndarray, groups: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Largest first, each group joins the fold that has least of its classes, then the smallest fold."""
     sizes, class_sizes = np.bincount(groups), np.bincount(classes)
+    if len(sizes) > MANY_GROUPS and sizes.max() * MANY_GROUPS < len(groups):
+        firsts = np.unique(groups, return_index=True)[1]
+        return make_folds(classes[firsts], k, rng, stratify=True)[groups]
     counts = np.zeros((len(sizes), len(class_sizes)))
     np.add.at(counts, (groups, classes), 1)
     held, filled = np.zeros((k, len(class_sizes))), np.zeros(k)

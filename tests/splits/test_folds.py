@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kdsl.language.errors import KdslError
-from kdsl.svm.folds import make_folds
+from kdsl.splits.folds import make_folds
 
 
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=60), st.integers(2, 7))

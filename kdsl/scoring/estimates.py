@@ -1,0 +1,105 @@
+"""Losses over all held-out rows, and their standard errors.
+
+An error comes from giving the rows random weights, one for all rows that belong together.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from kdsl.language.errors import KdslWarning
+from kdsl.model.metrics import Judged, Metric, judge, rarer_class
+from kdsl.scoring.plan import Plan
+from kdsl.splits.folds import folds_in_time
+
+RESAMPLES, RESAMPLED_ROWS = 200, 1_000_000  # the latter bounds their product, down to a quarter of the former
+TIME_BLOCKS = 6
+SHARED_TRAINING = 1.15  # Folds share their training rows, so they vary less than new rows would.
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+
+
+class Estimator:
+    """For the test rows of a plan, split by split."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, y, places, splitter = plan, plan.data.y, plan.places, plan.splitter
+        assert y is not None
+        self.classes = None if plan.data.task == "regression" else np.unique(y)
+        self.positive = 1 if self.classes is None else rarer_class(np.searchsorted(self.classes, y))
+        sizes = [len(split.test.table) for split in plan.splits]
+        self.folds = np.repeat(np.arange(len(sizes)), sizes)
+        self.is_forecast = places is not None and splitter.times is not None
+        if places is not None and splitter.times is not None:
+            units = folds_in_time(splitter.times[places], TIME_BLOCKS)
+            units = units if units.max() > 1 else np.arange(len(places))
+        elif places is not None and splitter.units is not None and np.ptp(splitter.units[places]):
+            units = splitter.units[places]
+        else:
+            units = np.arange(sum(sizes))
+        self.units = np.unique(units, return_inverse=True)[1]
+
+    def judged(self, models: Sequence[Any]) -> Judged:
+        """Each split's model on its test rows. A model has `predict`, and `predict_proba` with `classes_`."""
+        with warnings.catch_warnings(action="ignore", category=KdslWarning):
+            tests = [split.test for split in self.plan.splits]
+            said = np.concatenate(
+                [model.predict(test.table) for model, test in zip(models, tests, strict=True)]
+            )
+            judged = judge(
+                np.concatenate([np.asarray(test.y) for test in tests]), said, self.classes, self.positive
+            )
+            if self.classes is None:
+                return judged
+            chances = np.zeros((len(said), len(self.classes)))
+            for fold, (model, test) in enumerate(zip(models, tests, strict=True)):
+                known = np.searchsorted(self.classes, model.classes_)
+                chances[np.ix_(self.folds == fold, known)] = model.predict_proba(test.table)
+        return judged._replace(probabilities=chances)
+
+    def loss(self, metric: Metric, rows: Judged) -> float:
+        """Two models' probabilities are not ranked together."""
+        if metric.name != "auc" or not self.folds.any():
+            return metric.loss(rows)
+        masks = (self.folds == fold for fold in range(self.folds.max() + 1))
+        parts = [rows.subset(mask) for mask in masks if np.ptp(rows.y[mask])]
+        return float(np.mean([metric.loss(part) for part in parts])) if parts else metric.loss(rows)
+
+    def score(self, metric: Metric, rows: Judged) -> Estimate:
+        error = self._error(metric, rows, None)
+        if self.is_forecast:  # The next stretch of time varies as much as each of these did.
+            error *= np.sqrt(1 + len(self.plan.splits))
+        if metric.is_share:  # No mistake in n rows leaves room for three.
+            sizes = np.bincount(rows.y)
+            count = 2 * sizes[sizes > 0].min() if metric.balances_classes and len(sizes) <= 2 else len(rows.y)
+            error = np.hypot(error, 1.5 / (count + 3))
+        return Estimate(metric.score(self.loss(metric, rows)), float(error))
+
+    def lead(self, metric: Metric, ours: Judged, theirs: Judged) -> Estimate:
+        """By how much our loss is lower."""
+        return Estimate(
+            self.loss(metric, theirs) - self.loss(metric, ours), self._error(metric, ours, theirs)
+        )
+
+    def _error(self, metric: Metric, ours: Judged, theirs: Judged | None) -> float:
+        rng, count, losses = np.random.default_rng(0), int(self.units.max()) + 1, []
+        for _ in range(
+            np.clip(RESAMPLED_ROWS // ours.y.size // _width(metric, ours), RESAMPLES // 4, RESAMPLES)
+        ):
+            weights = rng.exponential(size=count)[self.units]
+            rival = self.loss(metric, theirs._replace(weights=weights)) if theirs else 0
+            losses.append(self.loss(metric, ours._replace(weights=weights)) - rival)
+        # Two errors are to hold 95% also where they come from a few groups.
+        free = max(count - 1, 2)
+        widening = np.sqrt((free + 2) / free) * stdtrit(free, 0.975) / ndtri(0.975)
+        return float(np.std(losses) * widening * (SHARED_TRAINING if self.plan.is_nested else 1))
+
+
+def _width(metric: Metric, rows: Judged) -> int:
+    return int(rows.probabilities.shape[1]) if metric.name == "auc" else 1
