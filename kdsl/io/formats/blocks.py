@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from kdsl.compiler.threads import parallel_map
+from kdsl.compiler.threads import parallel_map, workers
 from kdsl.io.formats import quoting
 from kdsl.io.sheet import Sheet
 from kdsl.io.source import Bytes, is_utf8
@@ -24,6 +24,7 @@ from kdsl.table.memory import require_memory
 from kdsl.table.spelling import MISSING, MISSING_NUMBER, SEPARATOR
 
 BLOCK_BYTES = 1 << 20
+PARTS = 12  # larger blocks parse faster, but all threads together may hold only one such part of the file
 BYTES_PER_COLUMN = 4000  # pyarrow takes some microseconds for each column of each block
 NUMBER, DATE, WORD = pa.float64(), pa.timestamp("us"), pa.dictionary(pa.int32(), pa.string())
 POOL = pa.system_memory_pool()  # the default one holds on to what it has freed
@@ -46,10 +47,9 @@ class Blocks:
     def __init__(self, content: Bytes, start: int, width: int, separator: str) -> None:
         self.content, self.separator, self.names = content, separator, [*map(str, range(width))]
         tail = content[max(start, len(content) - 1000) :]
-        end, size = (
-            len(content) - len(tail) + len(tail.rstrip(b"\r\n")),
-            max(BLOCK_BYTES, BYTES_PER_COLUMN * width),
-        )
+        end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
+        share = min(end // (PARTS * workers()), 4 * BLOCK_BYTES)
+        size = max(share, BLOCK_BYTES, BYTES_PER_COLUMN * width)
         bounds = [start]
         while bounds[-1] < end:
             bounds.append(_line_start(content, bounds[-1] + size, end))
@@ -188,7 +188,7 @@ def read(
         )
         for at, cells in enumerate(sample.columns)
     ]
-    return Sheet(columns, sample.header, blocks.rows, space=space)
+    return Sheet(columns, sample.header, blocks.rows, lambda at: words.get(at) or spell(at), space=space)
 
 
 def _type(cells: Cells, decimal: str, gaps: set[str], may_be_label: bool) -> Any:
