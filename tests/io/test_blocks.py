@@ -100,6 +100,21 @@ def test_with_options(load, load_large, options):
     assert_same(load_large(PLAIN, is_regular=True, **options), load(PLAIN, **options))
 
 
+@pytest.mark.parametrize("name", REGULAR)
+def test_copies_are_the_same_as_cell_by_cell(load, load_large, name):
+    options = {"schema": load(REGULAR[name]).schema, "copy": range(1, 8), "missing": [7, "Köln"]}
+    assert (
+        load_large(REGULAR[name], is_regular=True, **options).copied == load(REGULAR[name], **options).copied
+    )
+
+
+def test_copied_numbers_keep_their_spelling(load, load_large):
+    cells = [f"{10**18 + row}" for row in range(ROWS)] + ["007", "1.10", "NA", "", " 5"]
+    content = FRAME.reindex(range(len(cells))).assign(id=cells, size=1).to_csv(index=False)
+    data = load_large(content, is_regular=True, schema=load(PLAIN).schema, copy="id")
+    assert data.copied == {"id": cells}
+
+
 def test_later_columns_in_another_order(load, load_large):
     expected = load(PLAIN)
     content = FRAME.iloc[:, ::-1].to_csv(index=False)
