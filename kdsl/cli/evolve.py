@@ -45,7 +45,7 @@ def run(
             lambda is_plain: assessed(model, _plainly(plan, model, cv) if is_plain else plan, progress)
         )
         summary.importances = importances(model.model_, data)
-        from kdsl.cli.report import report_html
+        from kdsl.cli.report.page import report_html
 
         report = report_html(summary)
     except KeyboardInterrupt:

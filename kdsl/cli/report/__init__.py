@@ -1,0 +1,1 @@
+"""`report.html`: one page, for a reader who has never heard of kdsl."""
