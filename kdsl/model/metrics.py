@@ -59,7 +59,9 @@ class Metric(NamedTuple):
         return 1 - loss if self.is_share else loss
 
     def text(self, score: float) -> str:
-        return f"{score:.2%}" if self.is_share else f"{score:.4g}"
+        if self.is_share:
+            return f"{score:.2%}"
+        return f"{float(f'{score:.4g}'):,.0f}" if 1000 <= score < 1e10 else f"{score:.4g}"
 
 
 def _mean(values: np.ndarray, rows: Judged) -> float:

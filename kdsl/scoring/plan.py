@@ -8,7 +8,7 @@ from kdsl.io.dataset import Data
 from kdsl.language.errors import KdslError
 from kdsl.model.metrics import Metric
 from kdsl.splits.folds import folds_in_time
-from kdsl.splits.splitter import Splitter
+from kdsl.splits.splitter import AS_BEFORE, Splitter
 
 FOLDS, FORECASTS = 5, 3
 MOST_HELD_OUT = 10_000
@@ -63,7 +63,10 @@ def planned(data: Data, splitter: Splitter, metric: Metric, count: int | None, s
         title = f"the last {rows:,} rows" + (f", in {len(splits)} forecasts" if splits[1:] else "")
     else:
         title = f"{len(splits)} nested folds" if splits[1:] else f"{rows:,} rows kept back from the search"
-    reasons = splitter.reasons or ("Rows were dealt at random: they show no time, no order and no copies.",)
+    is_random = splitter.times is None and splitter.groups is None and AS_BEFORE not in splitter.reasons
+    reasons = (
+        "Rows were dealt at random, as neither time nor order ties them.",
+    ) * is_random + splitter.reasons
     doubts = (f"With {doubt}, one split would say too little, so each of {len(splits)} has its own search.",)
     return Plan(data, splitter, splits, title, reasons + doubts * bool(doubt and splits[1:]))
 

@@ -70,17 +70,18 @@ class EvolvedKernelModel(Evolver):
         self.__dict__.pop("model_", None)
         self.schema_, table = schema, self._training_table(X, schema and schema.feature_names)
 
-        def search(is_plain: bool) -> Self:
+        def search(is_plain: bool) -> None:
             together = (
                 Splitter.of_groups(None if groups is None else np.asarray(groups, str))
                 if is_plain
                 else groups
             )
-            return self._search(self._examples(table, y, sample_weight, together), table)
+            self._search(self._examples(table, y, sample_weight, together), table)
 
-        return search(False) if isinstance(groups, Splitter) else self.with_either_split(search)
+        search(False) if isinstance(groups, Splitter) else self.with_either_split(search)
+        return self
 
-    def _search(self, examples: Examples, table: Table) -> Self:
+    def _search(self, examples: Examples, table: Table) -> None:
         problem, outcome = self._problem(examples, table), None
         try:
             with closing(self._outcomes(problem)) as outcomes:
@@ -91,7 +92,6 @@ class EvolvedKernelModel(Evolver):
             if outcome:
                 self._adopt(outcome, examples.sample(QUICK_ROWS), table)
             raise
-        return self
 
     def refit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, like: Any = None

@@ -40,6 +40,7 @@ class Individual(NamedTuple):
 class Generation(NamedTuple):
     evaluations: int
     best_loss: float
+    stage: str  # Losses compare only within one.
 
 
 Breed = Callable[[list[Individual]], Sequence[Any]]
@@ -113,7 +114,8 @@ class Search:
         """Each generation, the given one first, until `breed` has no more or the budget ends."""
         count = 0
         while genomes and not self.stopped and (population := self.evaluate(genomes, fitness)):
-            self.history.append(Generation(self.evaluations, min(item.score.loss for item in population)))
+            best = min(item.score.loss for item in population)
+            self.history.append(Generation(self.evaluations, best, fitness.stage))
             self._report()
             yield population
             count += 1

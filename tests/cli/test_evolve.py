@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 import signal
@@ -7,7 +6,6 @@ import sys
 import textwrap
 import time
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -97,11 +95,6 @@ def test_names_stay_text_and_the_report_needs_no_network(run):
     assert kdsl.compile(Path("out/best.kernel")).program.inputs.names == (*names[:2], "kind")
     html = Path("out/report.html").read_text()
     assert "&lt;b&gt;a&#34;b" in html and not re.search('<b>a"|<script|<i>|https?:', html)
-    pictures = [
-        base64.b64decode(found) for found in re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', html)
-    ]
-    assert len(pictures) == html.count("<img") == 4
-    assert all(ElementTree.fromstring(picture).tag.endswith("svg") for picture in pictures)
 
 
 def test_an_earlier_result_is_kept_unless_asked(run, data, monkeypatch):

@@ -21,9 +21,8 @@ def prose(text: str) -> Markup:
     return Markup(re.sub("`(.+?)`", r"<code>\1</code>", str(escape(text))))
 
 
-def in_full(text: str) -> str:
-    """Figures for a page: 20,700 and not 2.07e+04, and with signs at which no line breaks."""
-    text = re.sub(r"\d(\.\d+)?e\+0\d", lambda found: f"{float(found[0]):,.0f}", text)
+def unbroken(text: str) -> str:
+    """With signs at which no line breaks."""
     return re.sub(r"-(?=\d)", "−", text).replace("± ", "±\N{NO-BREAK SPACE}")
 
 
@@ -40,7 +39,7 @@ def report_html(summary: Summary) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"prose": prose, "in_full": in_full, "with_numbers": with_numbers}
+    templates.filters |= {"prose": prose, "unbroken": unbroken, "with_numbers": with_numbers}
     return templates.get_template("page.html").render(
         subject=subject,
         summary=summary,

@@ -17,7 +17,7 @@ def progress(history: Sequence[Any], loss_name: str) -> Plot:
     stages: dict[str, list[tuple[int, float]]] = {}
     for generation in history:
         if np.isfinite(generation.best_loss):
-            stage = getattr(generation, "stage", "").removeprefix("auto ")
+            stage = generation.stage.removeprefix("auto ")
             stages.setdefault(stage, []).append((generation.evaluations, generation.best_loss))
     marks = []
     for number, (stage, points) in enumerate(stages.items()):
