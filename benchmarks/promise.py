@@ -4,7 +4,7 @@
 
 Each table and series is run as it is, and with half as many rows again that are copies. A miss is the fresh
 rows' score less the reported one, in reported standard errors. It is positive where the report was too
-hopeful.
+hopeful. The ratio is the geometric mean of the fresh rows' error over the reported one, each rate plus 1%.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from cases import Case, series, tables
 from joblib import Parallel, delayed
+from scipy.stats import gmean
 
 import kdsl
 from kdsl.model.metrics import metric_named
@@ -44,6 +45,7 @@ def measure(kind: str, case: Case, copies: bool) -> dict[str, object]:
         "error": error,
         "fresh": truth,
         "miss": miss,
+        "ratio": truth / score if case.regression else (1.01 - truth) / (1.01 - score),
         "seconds": perf_counter() - began,
     }
     return {"data": kind + ", with copies" * copies, "name": case.name, **figures}
@@ -62,10 +64,13 @@ def main() -> None:
     runs = pd.DataFrame(
         Parallel(-1)(delayed(measure)(*case, copies) for case in cases for copies in (False, True))
     )
-    print(runs.round(3).to_string(), "\n\n| Data | Runs | Within two errors | Mean miss |\n|---|--:|--:|--:|")
-    for title, misses in (*runs.groupby("data")["miss"], ("All", runs["miss"])):
-        mean = f"{misses.mean():+.2f} ± {misses.sem():.2f}"
-        print(f"| {title} | {len(misses)} | {(misses.abs() <= 2).mean():.0%} | {mean} |")
+    print(
+        runs.round(3).to_string(),
+        "\n\n| Data | Runs | Within two errors | Median miss | Ratio |\n|---|--:|--:|--:|--:|",
+    )
+    for title, part in (*runs.groupby("data"), ("All", runs)):
+        figures = f"{(part.miss.abs() <= 2).mean():.0%} | {part.miss.median():+.2f} | {gmean(part.ratio):.2f}"
+        print(f"| {title} | {len(part)} | {figures} |")
 
 
 if __name__ == "__main__":

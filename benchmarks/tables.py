@@ -17,6 +17,7 @@ from cases import Case, tables
 from catboost import CatBoostClassifier, CatBoostRegressor
 from joblib import Parallel, delayed
 from scipy.stats import gmean
+from sklearn.svm import SVC
 
 from kdsl.search.estimators import estimator_for
 
@@ -35,6 +36,12 @@ def measure(case: Case) -> dict[str, object]:
         row[f"error, {side}"] = case.error(model.fit(case.X, case.y))
         row[f"seconds, {side}"] = time.process_time() - began
         row[f"log loss, {side}"] = np.nan if case.regression else case.log_loss(model)
+    if case.regression:
+        low, high = ours.predict_interval(case.X_test).T
+        row["inside the 90% interval"] = 100 * np.mean((low <= case.y_test) & (case.y_test <= high))
+    else:
+        plain = SVC(kernel=ours.kernel_, C=ours.C_).fit(case.X, case.y)
+        row["error, plain SVC"] = case.error(plain)
     return row | {"formula's length": len(ours.kernel_.formula)}
 
 

@@ -22,6 +22,7 @@ def fit(source: DataOptions, options: MachineOptions, output: Path, force: bool,
 
 
 def score(source: DataOptions, runs: list[MachineOptions], folds: int, seed: int, as_json: bool) -> None:
+    from kdsl.scoring.assessment import figure
     from kdsl.scoring.estimates import Estimator
     from kdsl.scoring.plan import planned, splitter_for
 
@@ -40,8 +41,8 @@ def score(source: DataOptions, runs: list[MachineOptions], folds: int, seed: int
         return
     rows = [
         [
-            metric.text(r["score"]),
-            f"± {metric.text(r['standard_error'])}",
+            figure(metric, r["score"]),
+            f"± {figure(metric, r['standard_error'])}",
             f"{r['C']:g}",
             shortened(" ".join(r["kernel"].split())),
         ]

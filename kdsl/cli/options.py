@@ -60,6 +60,8 @@ class DataOptions(NamedTuple):
 
         if self.time in (None, NO_TIME):
             return None if self.time else FIND_TIME
+        if self.time in (*(self.drop or ()), self.groups):
+            raise KdslError("the time has to be a feature, so --drop and --groups cannot name it too")
         names = [column.name for column in data.schema.columns] or data.schema.feature_names
         name = names[find_column(str(self.time), names)]
         return data.schema.feature_names.index(name) if name in data.schema.feature_names else name

@@ -16,7 +16,7 @@ ID_REASON, TEXT_REASON = "an id", "text that hardly repeats"
 GLANCE = 1000  # rows that mostly settle a question, before all are looked at
 AXIS_NAMES = ("x", "age")
 MANY_BITS = 8
-SURE_REPEATS = 10  # expected of measured numbers; none at all has a chance of 1 in 20,000
+BEYOND_LUCK = 4  # standard errors
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row|rownames?|no\.?|nr\.?|#|unnamed: 0)|.*[a-z](Id|ID)"
@@ -54,16 +54,38 @@ def counts_rows(values: np.ndarray) -> bool:
 
 
 def is_serial(values: np.ndarray) -> bool:
-    """Whole numbers, in any order, that never repeat, though they lie so close that by chance they would."""
+    """Whether they count the rows, from any start and in either direction, but for some that were removed."""
     if counts_rows(values):
         return True
-    for part in (values[:GLANCE], values):
-        if not (np.isfinite(part) & (part == part.round())).all() or len(np.unique(part)) < len(part):
-            return False
-    step = np.diff(np.sort(values)).min(initial=np.inf)
-    return bool(
-        step == 1 and len(values) ** 2 / (2 * np.ptp(values)) > SURE_REPEATS and not is_calendar(values)
-    )
+    steps = np.diff(values[:GLANCE])
+    if not (len(steps) and abs(steps).min() == 1 and ((steps > 0).all() or (steps < 0).all())):
+        return False
+    return len(np.unique(values)) == len(values) and _is_too_even(values) and not is_calendar(values)
+
+
+def numbers_the_classes(column: Cells, labels: np.ndarray) -> bool:
+    """Whether it is a serial number that was given to rows sorted by class, whatever came after."""
+    values = column.numbers
+    if values is None or column.kind != "number" or not _is_too_even(values):
+        return False
+    known = np.isfinite(values)
+    in_order = labels[known][np.argsort(values[known], kind="stable")]
+    return bool(np.count_nonzero(in_order[1:] != in_order[:-1]) < len(np.unique(in_order)))
+
+
+def _is_too_even(values: np.ndarray) -> bool:
+    """Whole numbers that fill their range, in their own step, far more evenly than measurements would."""
+    if (np.modf(values[:GLANCE])[0] > 0).any():
+        return False
+    values = values[np.abs(values) < 2**53]
+    distinct = np.unique(values)
+    if len(distinct) < 3 or (distinct % 1).any():
+        return False
+    places = np.ptp(distinct) / np.gcd.reduce(np.diff(distinct).astype(np.int64)) + 1
+    rate = len(values) / places
+    empty = places * np.exp(-rate)  # expected, by Poisson's law
+    variance = empty * (1 - (1 + rate) * np.exp(-rate))
+    return bool(empty - (places - len(distinct)) > BEYOND_LUCK * np.sqrt(max(variance, 4)))
 
 
 def resembles_ids(values: np.ndarray) -> bool:

@@ -22,12 +22,19 @@ def afresh(sheet: Sheet, request: Request, decimal: str | None) -> Data:
             refuse_nines(cells)
     labels = Labels() if label is None else training_labels(sheet.columns[label], request.task)
     sheet.notes += labels.notes
+    if labels.task == "classification" and labels.y is not None and labels.rows is None:
+        others = [at for at in range(len(names)) if at != label and at not in reasons]
+        serials = [
+            at for at in others if at not in kept and roles.numbers_the_classes(sheet.columns[at], labels.y)
+        ]
+        reasons |= dict.fromkeys(serials if len(serials) < len(others) else (), roles.ID_REASON)
     if not (places := [at for at in range(len(names)) if at != label and at not in reasons]):
         left_out = listed([f"{shown(names[at])} ({why})" for at, why in reasons.items()])
         raise KdslError("no column is left to be a feature" + f"; left out: {left_out}" * bool(reasons))
     if suspects := [shown(names[at]) for at in places if roles.may_be_id(sheet.columns[at], at == 0)]:
         sheet.notes += [
-            f"column {name} is a feature; if it is an id, leave it out with --drop" for name in suspects[:5]
+            f"column {name} is a feature; if it is an id, leave it out with --drop, or pass it as --groups"
+            for name in suspects[:5]
         ]
     rows, groups = slice(None) if labels.rows is None else labels.rows, None
     if request.groups is not None:

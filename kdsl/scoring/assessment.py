@@ -108,7 +108,11 @@ class Assessment(NamedTuple):
         """Each with its own rival and figure. Chance is spoken of only if it is not clearly beaten."""
         opening, lines = f"In {title(self.metric)}, the evolved kernel is", []
         if (standing := self.rivals[CHANCE].standing) != "better":
-            words = "worse than chance" if standing == "worse" else "no better than chance, within noise"
+            lead, error = self.rivals[CHANCE].lead
+            words = (
+                "no better than chance, within noise" if lead <= error else "not clearly better than chance"
+            )
+            words = "worse than chance" if standing == "worse" else words
             lines.append(f"{opening} {words}: {self._gap(CHANCE)}.")
             if self.ranks_rows:
                 auc = " ± ".join(figure(AUC, part) for part in self.scores["auc"])

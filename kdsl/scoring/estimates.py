@@ -17,6 +17,7 @@ from kdsl.splits.folds import folds_in_time
 
 RESAMPLES, RESAMPLED_ROWS = 200, 1_000_000  # the latter bounds their product, down to a quarter of the former
 TIME_BLOCKS = 6
+TURNS = 0.65  # by which share a series' error varies from one forecast to the next, beyond what a few show
 SHARED_TRAINING = 1.15  # Folds share their training rows, so they vary less than new rows would.
 
 
@@ -55,6 +56,8 @@ class Estimator:
             judged = judge(
                 np.concatenate([np.asarray(test.y) for test in tests]), said, self.classes, self.positive
             )
+            if all(test.weights is not None for test in tests):
+                judged = judged._replace(weights=np.concatenate([np.asarray(test.weights) for test in tests]))
             if self.classes is None:
                 return judged
             chances = np.zeros((len(said), len(self.classes)))
@@ -75,11 +78,21 @@ class Estimator:
         error = self._error(metric, rows, None)
         if self.is_forecast:  # The next stretch of time varies as much as each of these did.
             error *= np.sqrt(1 + len(self.plan.splits))
+        if self.is_forecast and metric.is_regression:
+            error = np.hypot(error, TURNS * self._persistence(rows) * self.loss(metric, rows))
         if metric.is_share:  # No mistake in n rows leaves room for three.
-            sizes = np.bincount(rows.y)
-            count = 2 * sizes[sizes > 0].min() if metric.balances_classes and len(sizes) <= 2 else len(rows.y)
-            error = np.hypot(error, 1.5 / (count + 3))
+            sizes = np.bincount(rows.y, minlength=2)
+            count = 2 * sizes.min() if metric.balances_classes and len(sizes) == 2 else len(rows.y)
+            error = min(np.hypot(error, 1.5 / (count + 3)), 0.5)
         return Estimate(metric.score(self.loss(metric, rows)), float(error))
+
+    def _persistence(self, rows: Judged) -> float:
+        """From 0 to 1: how far one turn of events would move all errors together."""
+        if self.plan.data.table.layout.width == 1:
+            return 1.0
+        order = np.argsort(np.asarray(self.plan.splitter.times)[self.plan.places], kind="stable")
+        errors = (rows.y - rows.predictions)[order]
+        return float(max(0, errors[1:] @ errors[:-1]) / (errors @ errors or 1))
 
     def lead(self, metric: Metric, ours: Judged, theirs: Judged) -> Estimate:
         """By how much our loss is lower."""
@@ -92,7 +105,7 @@ class Estimator:
         for _ in range(
             np.clip(RESAMPLED_ROWS // ours.y.size // _width(metric, ours), RESAMPLES // 4, RESAMPLES)
         ):
-            weights = rng.exponential(size=count)[self.units]
+            weights = ours.weights * rng.exponential(size=count)[self.units]
             rival = self.loss(metric, theirs._replace(weights=weights)) if theirs else 0
             losses.append(self.loss(metric, ours._replace(weights=weights)) - rival)
         # Two errors are to hold 95% also where they come from a few groups.

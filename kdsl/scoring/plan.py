@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from kdsl.io.dataset import Data
 from kdsl.language.errors import KdslError
 from kdsl.model.metrics import Metric
 from kdsl.splits.folds import folds_in_time
 from kdsl.splits.splitter import AS_BEFORE, Splitter
+from kdsl.table.table import Table
 
 FOLDS, FORECASTS = 5, 3
 MOST_HELD_OUT = 10_000
@@ -49,7 +51,19 @@ def splitter_for(data: Data, time: Any) -> Splitter:
 
 def on_other_rows(data: Data, splitter: Splitter, rows: Data, name: str) -> Plan:
     title = f"{len(rows.table):,} rows of {name}"
-    return Plan(data, splitter, [Split(data, splitter, rows)], title, splitter.reasons)
+    parts = [data.table.values, rows.table.values]
+    both = (
+        sparse.vstack([*map(sparse.csr_array, parts)], "csr")
+        if any(map(sparse.issparse, parts))
+        else np.vstack(parts)
+    )
+    y, count = np.append(np.asarray(data.y), np.asarray(rows.y)), len(data.table)
+    copied = Splitter.of(Table(both, data.table.layout), y, data.task == "regression", time=None).originals
+    known = 0 if copied is None else np.count_nonzero(copied[count:] < count)
+    flattery = (f"{known:,} of the test rows are copies of training rows, which flatters the score.",) * bool(
+        known
+    )
+    return Plan(data, splitter, [Split(data, splitter, rows)], title, splitter.reasons + flattery)
 
 
 def planned(data: Data, splitter: Splitter, metric: Metric, count: int | None, seed: int) -> Plan:
@@ -64,9 +78,9 @@ def planned(data: Data, splitter: Splitter, metric: Metric, count: int | None, s
     else:
         title = f"{len(splits)} nested folds" if splits[1:] else f"{rows:,} rows kept back from the search"
     is_random = splitter.times is None and splitter.groups is None and AS_BEFORE not in splitter.reasons
-    reasons = (
-        "Rows were dealt at random, as neither time nor order ties them.",
-    ) * is_random + splitter.reasons
+    is_guess = any(reason.startswith("Neighbouring") for reason in splitter.reasons)
+    reasons = ("Rows were dealt at random.",) * is_random + splitter.reasons
+    reasons += ("If new rows will come from among these, pass `--time none`.",) * is_guess
     doubts = (f"With {doubt}, one split would say too little, so each of {len(splits)} has its own search.",)
     return Plan(data, splitter, splits, title, reasons + doubts * bool(doubt and splits[1:]))
 
@@ -82,6 +96,11 @@ def _why_one_split_fails(data: Data, splitter: Splitter, metric: Metric) -> str:
     if splitter.groups is not None and (groups := len(np.unique(splitter.groups))) < ENOUGH_GROUPS:
         return f"{groups} groups"
     sizes = () if metric.is_regression else np.unique(y, return_counts=True)[1]
+    if len(sizes) and splitter.times is not None:  # A class may have grown rare.
+        late = data.y[splitter.times >= np.quantile(splitter.times, 1 - 1 / FOLDS)]
+        least = min(np.count_nonzero(late == label) for label in np.unique(y))
+        if FOLDS * least < ENOUGH_OF_A_CLASS <= min(sizes) and (len(sizes) == 2 or metric.balances_classes):
+            return f"{least} recent rows of one class"
     if len(sizes) and min(sizes) < ENOUGH_OF_A_CLASS and (len(sizes) == 2 or metric.balances_classes):
         return f"{min(sizes)} rows of the rarest class"
     return ""
@@ -107,8 +126,11 @@ def _splits(data: Data, splitter: Splitter, count: int, seed: int) -> list[Split
     if is_classes and len(np.unique(y)) < 2:
         raise KdslError("a classifier needs rows of two classes, but got one class")
     if not splits:
-        advice = "; `--time none` deals them at random" * (splitter.times is not None)
-        raise KdslError(f"there are too few rows, or groups, to keep any back for a score{advice}")
+        if splitter.times is not None:
+            raise KdslError(
+                "the earlier rows are too few, or of one class; `--time none` deals all at random"
+            )
+        raise KdslError("there are too few rows, or groups, to keep any back for a score")
     return splits
 
 

@@ -17,7 +17,7 @@ from kdsl.splits.splitter import Splitter
 from kdsl.svm.examples import Examples
 
 RIVALS_SHARE = 0.25  # of `max_time`
-LEAST_FOR_RIVALS = 1.0  # seconds, for when a search takes next to none
+LEAST_FOR_RIVALS = 2.0  # seconds, for when a search takes next to none
 WARMING_ROWS = 40
 
 Progress = Callable[[str], AbstractContextManager[Any]]  # takes a title, and gives a search's callback
@@ -53,7 +53,10 @@ def assessed(
     with progress("training the rivals"):
         seconds = max(sum(taken for _, taken in searched), LEAST_FOR_RIVALS)
         seconds = min(seconds, RIVALS_SHARE * limit) if limit else seconds
-        entrants = [rivals_of(model, split, seconds / len(plan.splits)) for split in plan.splits]
+        entrants = [
+            rivals_of(each, split, seconds / len(searched))
+            for (each, _), split in zip(searched, plan.splits, strict=True)
+        ]
         assessment = Assessment.of(plan, [each.model_ for each, _ in searched], entrants)
     if is_split:
         with progress("training on all rows"):

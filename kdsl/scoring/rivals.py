@@ -52,6 +52,7 @@ class Entrant(NamedTuple):
 
 
 def rivals_of(ours: EvolvedKernelModel, split: Split, seconds: float) -> dict[str, Entrant]:
+    """`ours` is fitted to the split's training rows."""
     deadline, intake = monotonic() + seconds, Intake.of(split.train.table)
     class_weight, train = getattr(ours, "class_weight", None), split.train
     examples = Examples.of(
@@ -64,7 +65,7 @@ def rivals_of(ours: EvolvedKernelModel, split: Split, seconds: float) -> dict[st
             entrants[name] = _on_growing_samples(
                 partial(_with_threshold, learn, intake), examples, FIRST_ROWS, until
             )
-        rbf = _rbf(ours, intake, examples, deadline)
+        rbf = Entrant(ours.model_) if ours.method == "rbf" else _rbf(ours, intake, examples, deadline)
     return {RBF: rbf, TREES: entrants[TREES], LINEAR: entrants[LINEAR], CHANCE: Entrant(Constant(examples))}
 
 

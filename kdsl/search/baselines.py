@@ -39,12 +39,14 @@ class TunedRBF:
             rows = scaling.apply(sample.table.values)
             squares = float((rows.multiply(rows) if hasattr(rows, "multiply") else rows**2).sum() / count)
             fitness = BestC(f"rbf {count}", Workspace(rows), sample, sample.folds(self.folds, search.rng), Cs)
-            programs = [Program(call("rbf", rounded(gamma / (squares or 1)))) for gamma in gammas]
-            for population in search.evolve(programs, fitness, lambda population: []):
-                at, best = min(enumerate(population), key=lambda pair: pair[1].score)
+            # The likeliest come first, in case the budget ends.
+            likeliest = sorted(gammas, key=lambda gamma: abs(np.log2(gamma) + 0.9))
+            programs = {Program(call("rbf", rounded(gamma / (squares or 1)))): gamma for gamma in likeliest}
+            for population in search.evolve(list(programs), fitness, lambda population: []):
+                best = min(population, key=lambda item: (item.score, programs[item.genome]))
                 program, C = scaling.wrap(best.genome), best.score.tiebreak
                 yield Outcome(program, C, front=(FrontEntry(best.genome.size, best.score.loss, program),))
-                gammas, Cs = gammas[at] * np.array([1, 2, 4]), C * np.array([0.25, 1, 4])
+                gammas, Cs = programs[best.genome] * np.array([1, 2, 4]), C * np.array([0.25, 1, 4])
 
 
 @dataclass(frozen=True, eq=False)

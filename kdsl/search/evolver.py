@@ -31,6 +31,7 @@ from kdsl.search.methods import configured
 from kdsl.search.outcome import Outcome
 from kdsl.search.papers.genetic import Genetic
 from kdsl.search.problem import Problem
+from kdsl.splits.splitter import AS_BEFORE
 from kdsl.svm.machine import as_kdsl_error
 from kdsl.table.reading import as_table
 from kdsl.table.spelling import shown
@@ -100,6 +101,7 @@ class Evolver(BaseEstimator):
         identity |= {"data": problem.fingerprint(), "gaps": problem.gaps_fingerprint()}
         identity["start kernels"] = "\n".join(map(str, problem.start))
         identity |= {"limit on columns": str(problem.max_columns)} if problem.max_columns else {}
+        identity |= {"split": "plain"} if AS_BEFORE in problem.splitter.reasons else {}
         ledger = Ledger(identity, self.checkpoint and Path(self.checkpoint))
         if ledger.path:
             ensure_writable(ledger.path)

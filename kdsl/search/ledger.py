@@ -88,17 +88,21 @@ class Ledger:
         with naming(self.path):
             stored = get(record, "identity", dict)
         # Format 1 did not record the gaps, and wrote the start kernels in another way.
-        unknown: tuple[str, ...] = ("gaps", "start kernels") if record.format == 1 else ()
+        unknown: tuple[str, ...] = ("gaps", "start kernels", "split") if record.format == 1 else ()
         is_outdated = record.format == 1 and inherit and str(stored.get("settings")).startswith("Auto(")
         unknown += ("settings",) * bool(is_outdated)
         for name, value in self.identity.items():
             if name == "data" and record.format == 1 and retyped and stored.get(name) != value:
                 raise Retyped(RETYPED)
             if stored.get(name) != value and name not in unknown:
-                was = "" if name in ("data", "gaps") else f" ({stored.get(name)!s:.200})"
-                raise (OtherRows if name == "data" else KdslError)(
-                    f"{self.path} is from a search with other {name}{was}; it cannot be resumed"
+                was = (
+                    ", or another split of it" * (name == "data")
+                    if name in ("data", "gaps")
+                    else f" ({stored.get(name)!s:.200})"
                 )
+                raise (
+                    OtherRows if name == "data" and (record.format == 1 or "split" in stored) else KdslError
+                )(f"{self.path} is from a search with other {name}{was}; it cannot be resumed")
         with naming(self.path):
             details = get_list(record, "details", str)
             losses = get_array(record, "losses", np.float64, (len(details), 2), finite=False)

@@ -26,9 +26,14 @@ class Folds:
 
 def folds_in_time(times: np.ndarray, k: int) -> np.ndarray:
     """Rows of one time stay together, so there may be fewer than `k` folds; but two times give two."""
-    ordered = np.sort(times)
-    folds = np.searchsorted(ordered, times) * k // len(times)
-    return np.unique(folds if folds.any() else times == ordered[-1], return_inverse=True)[1]
+    values, counts = np.unique(times, return_counts=True)
+    before, size = counts.cumsum()[:-1], len(times) / k
+    if not len(before):
+        return np.zeros(len(times), np.int64)
+    usable = np.flatnonzero(np.minimum(before, len(times) - before) >= size / 4)
+    usable = usable if len(usable) else np.arange(len(before))
+    cuts = {usable[np.abs(before[usable] - size * fold).argmin()] for fold in range(1, k)}
+    return np.searchsorted(values[sorted(cuts)], times)
 
 
 def make_folds(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from kdsl.language.errors import KdslError
-from kdsl.splits.copies import originals
+from kdsl.splits.copies import originals, replicates
 from kdsl.splits.folds import Folds, folds_in_time, make_folds
 from kdsl.splits.neighbours import runs
 from kdsl.splits.times import named_time_column, time_column
@@ -19,6 +19,13 @@ GROUPS = "The rows of a group stay together."
 TIME = "Column {} is the time, so later rows are forecast from earlier ones."
 SERIES = "Neighbouring rows are alike, as in a series, so later rows are forecast from earlier ones."
 RUNS = "Neighbouring rows are alike, so they stay together, in {:,} runs."
+GROUPS_IN_TIME = (
+    "Groups are put in order by their mean {}, and the later ones are predicted from the earlier."
+)
+NO_FORECAST = (
+    "Column {} is a time, but the classes follow one another in it, so this is no score of a forecast."
+)
+REPLICATES = "Many rows have the same cells as others, and stay with those."
 AS_BEFORE = "Rows were dealt as the checkpoint had them, whatever their order or copies."
 
 
@@ -50,24 +57,27 @@ class Splitter:
             if not codes.any():
                 raise KdslError("all rows are in one group, so none can be held out")
             splitter = splitter._also(GROUPS, groups=codes if copied is None else codes[copied])
-        if time is None or (time == FIND_TIME and groups is not None):
+        if groups is not None and time in (None, FIND_TIME):
             return splitter
+        if time not in (None, FIND_TIME):
+            return splitter._in_time(table, named_time_column(table, time), places)
 
         def can_forecast(times: np.ndarray) -> bool:
-            """Not from a first half of one class."""
-            return is_regression or len(np.unique(y[~(times > np.nanmedian(times))])) > 1
+            """Not if either half has but one class."""
+            late = times > np.nanmedian(times)
+            return is_regression or min(len(np.unique(y[half])) for half in (late, ~late)) > 1
 
-        column = time_column(table) if time == FIND_TIME else named_time_column(table, time)
-        if column is not None and (time != FIND_TIME or can_forecast(table.column(column))):
-            reason = TIME.format(shown(table.layout.name(column)))
-            return splitter._also(
-                reason, times=splitter._settled(table.column(column)[places]), time_column=column
-            )
-        if not (found := runs(table, y, is_regression)):
-            return splitter
-        if found.drifts and can_forecast(np.arange(len(y))):
-            return splitter._also(SERIES, times=1.0 * places)
-        return splitter._also(RUNS.format(found.numbers.max() + 1), groups=found.numbers[places])
+        if time and (column := time_column(table)) is not None:
+            if can_forecast(table.column(column)):
+                return splitter._in_time(table, column, places)
+            splitter = splitter._also(NO_FORECAST.format(shown(table.layout.name(column))))
+        if found := time and runs(table, y, is_regression):
+            if found.drifts and can_forecast(np.arange(len(y))):
+                return splitter._also(SERIES, times=1.0 * places)
+            return splitter._also(RUNS.format(found.numbers.max() + 1), groups=found.numbers[places])
+        if groups is None and (alike := replicates(table)) is not None:
+            return splitter._also(REPLICATES, groups=alike[places])
+        return splitter
 
     @classmethod
     def of_groups(cls, groups: Any) -> Self:
@@ -78,10 +88,14 @@ class Splitter:
     def _also(self, reason: str, **found: Any) -> Self:
         return replace(self, reasons=(*self.reasons, reason), **found)
 
-    def _settled(self, times: np.ndarray) -> np.ndarray:
-        """A gap is earliest, and the rows of a group have their mean time."""
-        times, groups = np.nan_to_num(times, nan=np.nanmin(times)), self.groups
-        return times if groups is None else (np.bincount(groups, times) / np.bincount(groups).clip(1))[groups]
+    def _in_time(self, table: Table, column: int, places: np.ndarray) -> Self:
+        """A row without a time is earliest."""
+        times, name = table.column(column)[places], shown(table.layout.name(column))
+        times = np.nan_to_num(times, nan=np.nanmin(times))
+        if (groups := self.groups) is None:
+            return self._also(TIME.format(name), times=times, time_column=column)
+        times = (np.bincount(groups, times) / np.bincount(groups).clip(1))[groups]
+        return self._also(GROUPS_IN_TIME.format(name), times=times, time_column=column)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         parts = {name: getattr(self, name) for name in ("groups", "times", "originals")}

@@ -10,13 +10,19 @@ from kdsl.language.errors import KdslError, suggestion
 from kdsl.table.spelling import shown
 from kdsl.table.table import Table
 
-FEWEST_TIMES = 5
-MOST_UNNAMED_COLUMNS = 1000  # whose values are looked at
-# Years, also with a fraction; 202401; 20240131; and Unix time in seconds and in milliseconds.
-CALENDARS = ((1700, 2100), (190001, 210012), (19000101, 21001231), (6e8, 2.5e9), (6e11, 2.5e12))
+FEWEST_TIMES, MOST_AT_ONE_TIME = 5, 0.35  # the latter a share of the rows
+SHORTEST_SERIES = 24
+MOST_COLUMNS = 1000  # among which numbers are looked at
+IN_ORDER, MOSTLY_IN_ORDER = 0.98, 0.85  # a correlation with the rows' order; a share of the steps
+YEARS = (1700, 2100)
+# 202401; 20240131; and Unix time in seconds and in milliseconds.
+STAMPS = ((190001, 210012), (19000101, 21001231), (6e8, 2.5e9), (6e11, 2.5e12))
 
-_UNITS = "time|timestamp|date|datetime|year|yr|quarter|month|week|day|hour|minute|second|period|step|epoch"
-_TIME_NAME = re.compile(rf"t|ts|ds|(.* )?({_UNITS})|({_UNITS})s?( (index|idx|no|number|s|sec|ms))?")
+_TIME_NAME = re.compile(
+    r"t|ts|ds|.*\b(time|timestamp|date|datetime|elapsed|year|yr|quarter|month|week|day|hour|minute|second"
+    r"|period|step|epoch)s?\b.*"
+)
+_COMES_ROUND = re.compile(r"\b(quarter|month|hour|minute|second|of|per)s?\b")
 _NOT_THE_PRESENT = re.compile(r"birth|\bborn\b|\bdob\b|expir")
 
 
@@ -28,33 +34,51 @@ def has_time_name(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(_words(name)))
 
 
-def is_calendar(values: np.ndarray) -> bool:
-    return any(low <= values.min() and values.max() <= high for low, high in CALENDARS)
+def is_calendar(values: np.ndarray, calendars: tuple[tuple[float, float], ...] = (YEARS, *STAMPS)) -> bool:
+    return any(low <= values.min() and values.max() <= high for low, high in calendars)
 
 
 def time_column(table: Table) -> int | None:
-    """A date, or a column in order that is time by its name or its values; the finest in order."""
+    """A date, or numbers that are plainly time; of several, the finest that is in order."""
     layout, found = table.layout, []
+    if layout.width == 1 and len(table) >= SHORTEST_SERIES and (np.diff(table.column(0)) == 1).all():
+        return 0  # Values that go by nothing but their number are a series.
     dates = {at for at, field in layout.fields.items() if field.kind == "date"}
-    for at in range(layout.width) if layout.width <= MOST_UNNAMED_COLUMNS and not table.is_sparse else dates:
-        if layout.field(at).kind not in ("number", "date") or _NOT_THE_PRESENT.search(
-            _words(layout.name(at))
+    for at in range(layout.width) if layout.width <= MOST_COLUMNS and not table.is_sparse else dates:
+        name, values = layout.name(at), table.values[:100, at]
+        if layout.field(at).kind not in ("number", "date") or _NOT_THE_PRESENT.search(_words(name)):
+            continue
+        if not (
+            at in dates
+            or has_time_name(name)
+            or is_calendar(np.nan_to_num(values, nan=np.fmax.reduce(values)))
         ):
             continue
-        if at not in dates and not _is_in_order(table.values[:100, at]):
+        values = (values := table.column(at))[~np.isnan(values)]
+        _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if 2 * len(values) <= len(table) or len(counts) < 3:
             continue
-        values = table.column(at)
-        values, in_order = values[~np.isnan(values)], _is_in_order(values)
-        if 2 * len(values) <= len(table) or (distinct := len(np.unique(values))) < FEWEST_TIMES:
-            continue
-        if at in dates or (in_order and (has_time_name(layout.name(at)) or is_calendar(values))):
-            found.append((in_order, at in dates, distinct if in_order else len(values), -at))
+        in_order = abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]) > IN_ORDER or _one_way(values) == 1
+        if len(counts) >= FEWEST_TIMES if at in dates else _is_plainly_time(name, values, counts, in_order):
+            found.append((in_order, at in dates, len(counts) if in_order else len(values), -at))
     return -max(found)[-1] if found else None
 
 
-def _is_in_order(values: np.ndarray) -> bool:
-    steps = np.diff(values[~np.isnan(values)])
-    return bool((steps >= 0).all() or (steps <= 0).all())
+def _is_plainly_time(name: str, values: np.ndarray, counts: np.ndarray, in_order: bool) -> bool:
+    if counts.max() > MOST_AT_ONE_TIME * len(values) or (
+        len(counts) < FEWEST_TIMES and not is_calendar(values)
+    ):
+        return False
+    if not has_time_name(name):
+        return in_order and is_calendar(values)
+    is_stacked = _one_way(values) >= MOSTLY_IN_ORDER and not _COMES_ROUND.search(_words(name))
+    return in_order or is_stacked or is_calendar(values, STAMPS)
+
+
+def _one_way(values: np.ndarray) -> float:
+    """The share of the steps that go the usual way."""
+    steps = np.diff(values)
+    return float(max((steps > 0).sum(), (steps < 0).sum()) / np.count_nonzero(steps))
 
 
 def named_time_column(table: Table, wanted: Any) -> int:
@@ -64,7 +88,7 @@ def named_time_column(table: Table, wanted: Any) -> int:
     elif isinstance(wanted, str) and wanted in (layout.names or ()):
         at = list(layout.names or ()).index(wanted)
     else:
-        hint = suggestion(str(wanted), layout.names or ()) if layout.width <= MOST_UNNAMED_COLUMNS else ""
+        hint = suggestion(str(wanted), layout.names or ()) if layout.width <= MOST_COLUMNS else ""
         raise KdslError(f"there is no feature {shown(str(wanted))} to be the time{hint}")
     values = table.column(at)
     if layout.field(at).kind not in ("number", "date") or len(np.unique(values[~np.isnan(values)])) < 3:

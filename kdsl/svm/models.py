@@ -98,7 +98,8 @@ def with_spread(model: Model, some: Examples, recipe: Recipe, floor: float | Non
         field.kind == "date" for field in some.table.layout.fields.values()
     )
     warp = Warp.fit(some.y, power, held_out, some.weights, some.metric, has_dates)._replace(floor=floor)
-    return replace(model, spread=spread, warp=warp if training.machine != "SVR" else Warp())
+    is_plain_svr = training.machine == "SVR" and not model.outcome_.method  # It predicts as LIBSVM's does.
+    return replace(model, spread=spread, warp=Warp() if is_plain_svr else warp)
 
 
 def calibrated(model: Model, some: Examples, moves_threshold: bool) -> Model:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -107,12 +106,20 @@ def test_a_rare_class_is_scored_by_cross_validation(evolve):
 
 
 @pytest.mark.parametrize(
-    "serial", [np.arange(300), 5001 + np.arange(300), 900 - np.arange(400)[np.arange(400) % 4 > 0]]
+    "serial",
+    [
+        np.arange(300),
+        5001 + np.arange(300),
+        900 - np.arange(400)[np.arange(400) % 4 > 0],
+        10 * np.arange(300),
+        1701 + np.arange(300),
+        np.r_[:7, np.nan, 8:300],
+    ],
 )
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_a_serial_number_is_left_out(tmp_path, serial, shuffled):
+@pytest.mark.parametrize("rows", [np.arange(300), np.random.default_rng(0).permutation(np.r_[:300, :150])])
+def test_a_serial_number_is_left_out(tmp_path, serial, rows):
     table = noise(300).assign(c=serial, target=np.arange(300) // 150)
-    (table.sample(frac=1, random_state=0) if shuffled else table).to_csv(tmp_path / "t.csv", index=False)
+    table.iloc[rows].to_csv(tmp_path / "t.csv", index=False)
     with pytest.warns(kdsl.KdslWarning, match=r"left out `c` \(an id\)"):
         assert kdsl.load_data(tmp_path / "t.csv").feature_names == tuple("abde")
 
@@ -126,9 +133,12 @@ def test_the_saved_model_is_of_the_kind_that_was_scored(evolve, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [lambda v: 18 + np.exp(2 * v), lambda v: np.maximum(v - 1, 0)])
-def test_no_prediction_is_negative_where_no_target_was(shape):
+@pytest.mark.parametrize("method", ["auto", "rbf"])
+def test_no_prediction_is_negative_where_no_target_was(shape, method):
     X = noise(1200, 3)
-    model = kdsl.EvolvedKernelRegressor().fit(X[:200], shape(X.a + X.b / 2 + noise(1200, seed=1).a / 3)[:200])
+    model = kdsl.EvolvedKernelRegressor(method).fit(
+        X[:200], shape(X.a + X.b / 2 + noise(1200, seed=1).a / 3)[:200]
+    )
     assert model.predict(X[200:]).min() >= 0 and model.predict_interval(X[200:]).min() >= 0
 
 
@@ -146,11 +156,12 @@ def rare(rows, seed):
     return X, 1.2 * X.a + np.random.default_rng(seed + 1).logistic(size=rows) > 3
 
 
-def test_the_verdict_is_true_to_the_auc_and_each_figure_is_scikit_learns(tmp_path):
+def test_the_verdict_is_true_to_the_auc_and_each_figure_is_scikit_learns(tmp_path, monkeypatch):
     X, y = rare(1500, 0)
     X.assign(target=y).to_csv(tmp_path / "t.csv", index=False)
     data = kdsl.load_data(tmp_path / "t.csv")
     plan = planned(data, splitter_for(data, "auto"), METRICS["accuracy"], None, 0)
+    monkeypatch.setattr("kdsl.scoring.procedure.LEAST_FOR_RIVALS", 1000)
     found, (train, _, test, _) = (
         assessed(kdsl.EvolvedKernelClassifier(max_evaluations=6), plan),
         plan.splits[0],
@@ -168,15 +179,12 @@ def test_the_verdict_is_true_to_the_auc_and_each_figure_is_scikit_learns(tmp_pat
         "evolved": found.models[0],
     }
     for name, model in models.items():
-        if name == "evolved" or not found.rivals[name].shortfall:
-            scores = (
-                found.rivals[name].scores
-                if name != "evolved"
-                else {k: v.value for k, v in found.scores.items()}
-            )
-            chances = model.predict_proba(test.X)[:, 1]
-            assert scores["auc"] == pytest.approx(roc_auc_score(test.y, chances), abs=1e-3)
-            assert scores["log_loss"] == pytest.approx(log_loss(test.y, chances), rel=0.02)
+        scores = (
+            found.rivals[name].scores if name != "evolved" else {k: v.value for k, v in found.scores.items()}
+        )
+        chances = model.predict_proba(test.X)[:, 1]
+        assert scores["auc"] == pytest.approx(roc_auc_score(test.y, chances), abs=1e-3)
+        assert scores["log_loss"] == pytest.approx(log_loss(test.y, chances), rel=0.02)
 
 
 def test_a_result_worse_than_the_constant_answer_is_called_so(run):
@@ -187,7 +195,10 @@ def test_a_result_worse_than_the_constant_answer_is_called_so(run):
     assert float(re.search(r"kernel is worse than chance: \+(\S+)", out)[1]) == pytest.approx(
         X.a.std(), rel=0.05
     )
-    assert Path("kdsl-out/report.html").exists()
+    assert (
+        "200 of the test rows are copies"
+        in run("evolve", "train.csv", "--test", "train.csv", "--method", "rbf").out
+    )
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ import kdsl
 from kdsl.cli.report.axes import Axis
 from kdsl.cli.report.columns import shape_of
 from kdsl.cli.report.mathematics import formula
-from kdsl.cli.report.page import in_full, report_html
+from kdsl.cli.report.page import report_html, unbroken
 from kdsl.cli.report.search import progress
 from kdsl.cli.summary import Summary
 from kdsl.language.levels import days_of
@@ -256,7 +256,7 @@ def test_a_formula_has_its_numbers_and_breaks_between_terms():
         "3",
     ]
     assert "日本" in formula(kdsl.parse('linear() on x["日本"]')).head[0][0]
-    assert in_full("2.07e+04 and -3") == "20,700 and −3"
+    assert unbroken("-3 ± 1") == "−3 ±\N{NO-BREAK SPACE}1"
 
 
 @pytest.mark.parametrize(

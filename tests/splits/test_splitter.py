@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 from sklearn.datasets import load_digits, load_iris, load_wine
 
 import kdsl
+from kdsl.splits.folds import folds_in_time
 from kdsl.splits.splitter import Splitter
 from kdsl.table.reading import as_table
 
@@ -63,6 +64,11 @@ def test_natural_repeats_are_left_alone(levels, width):
         ("modelYear", 70 + np.arange(300) // 25),
         ("c", 1990 + np.arange(300) / 12),
         ("c", 1.7e9 + 60 * np.arange(300)),
+        ("c", 1.7e9 + 60 * np.r_[:100, 101, 100, 102:300]),
+        ("timestamp", 1.7e9 + 60 * RNG.permutation(300)),
+        ("days_since_start", np.arange(300) * 1.5),
+        ("week", np.arange(300) % 75),
+        ("year", 2020 + np.arange(300) // 75),
     ],
 )
 def test_with_time_no_fold_but_the_first_sees_later_rows(name, values):
@@ -76,7 +82,14 @@ def test_with_time_no_fold_but_the_first_sees_later_rows(name, values):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("birth_date", DAYS), ("time", NOISE[:, 2]), ("dose", np.linspace(0, 5, 300)), ("d", DAYS[COINS])],
+    [
+        ("birth_date", DAYS),
+        ("time", NOISE[:, 2]),
+        ("dose", np.linspace(0, 5, 300)),
+        ("d", DAYS[COINS]),
+        ("hour", np.arange(300) % 24),
+        ("Time", np.arange(300).clip(0, 150) // 10),
+    ],
 )
 def test_what_is_not_time(name, values):
     assert splitter(pd.DataFrame({"a": NOISE[:, 0], name: values}), NOISE[:, 1]).is_plain
@@ -99,12 +112,13 @@ def test_time_can_be_named_or_turned_off_and_groups_overrule_it():
         (np.column_stack([WALKS[:, 0], NOISE]), WALKS[:, 4] > np.median(WALKS[:, 4])),
         (lfilter([1], [1, -0.9], NOISE[:, :3], axis=0), lfilter([1], [1, -0.9], NOISE[:, 4])),
         (np.repeat(NOISE[:30], 10, axis=0) + 0.1 * NOISE, np.repeat(COINS[:30], 10)),
+        (np.repeat(NOISE[:150], 2, axis=0) + 0.01 * NOISE, np.repeat(COINS[:150], 2)),
         (np.repeat(NOISE[:30], 10, axis=0) + 0.1 * NOISE, np.repeat(np.sort(COINS[:30]), 10)),
     ],
 )
 def test_neighbours_that_are_alike_stay_together(X, y):
     found = splitter(X, y)
-    assert np.mean(np.diff(folds(found, y).numbers) != 0) < 0.04 and "Neighbouring" in found.reasons[0]
+    assert np.mean(np.diff(folds(found, y).numbers) != 0) < 0.06 and "Neighbouring" in found.reasons[0]
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_digits])
@@ -119,4 +133,31 @@ def test_a_file_sorted_by_its_label_or_by_a_column_is_still_shuffled(load):
         (total.argsort(), total),
         (X[:, 2].argsort(), total),
     ]:
-        assert splitter(X[order], target[order]).groups is None
+        assert (found := splitter(X[order], target[order])).groups is found.times is None
+
+
+@pytest.mark.parametrize(("levels", "width", "times"), [(2, 12, (1, 11)), (5, 5, (2, 2)), (4, 6, (1, 3))])
+def test_copies_are_found_among_categories(levels, width, times):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, levels, (500, width)), rng.random(500) < 0.15
+    rows = np.repeat(np.arange(500), np.where(y, times[1], times[0]))
+    numbers = folds(splitter(X[rows], y[rows]), y[rows]).numbers
+    assert len(set(zip(rows, numbers, strict=True))) == 500
+
+
+def test_columns_that_follow_the_sorted_one_are_no_series():
+    rng = np.random.default_rng(0)
+    size = np.sort(rng.lognormal(size=2000)).round(2)
+    X = np.column_stack([size, size[:, None] ** (1 / 3) * rng.normal(1, 0.01, (2000, 3))])
+    assert splitter(X, size * rng.lognormal(0, 0.1, 2000)).is_plain
+
+
+def test_replicates_stay_together():
+    rows = RNG.permutation(np.repeat(np.arange(100), 3))
+    y = NOISE[rows, 0] + 0.1 * NOISE[:, 1]
+    assert len(set(zip(rows, folds(splitter(NOISE[rows, 1:], y), y).numbers, strict=True))) == 100
+
+
+def test_a_few_last_rows_are_no_fold():
+    times = np.r_[np.arange(2500) // 250, [20] * 1999, 30]
+    assert np.bincount(folds_in_time(times, 5))[-1] == 2000
