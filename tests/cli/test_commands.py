@@ -9,7 +9,7 @@ import pytest
 from problems import write_libsvm
 from sklearn.datasets import load_iris, load_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import SVC
 
 import kdsl
@@ -96,13 +96,14 @@ def test_a_model_saved_from_python_predicts_files(run, files):
         assert run("predict", "plain", path).out.split() == [str(label) for label in plain.predict(X[1::2])]
 
 
-def test_score_is_cross_val_score(run):
+def test_score_is_cross_validated(run):
+    X, y = (np.delete(part, 142, axis=0) for part in load_iris(return_X_y=True))  # a copy of row 101
     results = json.loads(
         run("score", "rbf(2)", "linear()", write_libsvm("all", X, y), "-C", 0.1, "--json").out
     )
     folds = PredefinedSplit(make_folds(y, 5, np.random.default_rng(0), stratify=True))
     for result, svc in zip(results, (SVC(C=0.1, gamma=2), SVC(C=0.1, kernel="linear")), strict=True):
-        assert result["score"] == pytest.approx(cross_val_score(svc, X, y, cv=folds).mean())
+        assert result["score"] == pytest.approx(np.mean(cross_val_predict(svc, X, y, cv=folds) == y))
     assert "linear()" in run("score", "rbf(2)", "linear()", "all").out
 
 

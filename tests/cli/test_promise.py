@@ -91,10 +91,13 @@ def test_a_trend_goes_on_beside_other_columns(evolve):
 
 
 def test_unrelated_walks_are_no_win(evolve):
-    table = noise(300).cumsum().rename(columns={"e": "target"})
-    found = evolve(table[:240], "--method", "rbf")
-    assert "Neighbouring" in found["split"]
-    assert rmse(found["model"], table[240:]) < found["score"] + 2 * found["score_error"]
+    excesses = []
+    for seed in range(5):
+        table = noise(300, seed=seed).cumsum().rename(columns={"e": "target"})
+        found = evolve(table[:240], "--method", "rbf")
+        assert "Neighbouring" in found["split"]
+        excesses.append((rmse(found["model"], table[240:]) - found["score"]) / found["score_error"])
+    assert sorted(excesses)[-2] < 2 and abs(np.median(excesses)) < 1
     assert evolve(table, "--method", "rbf", "--time", "none")["score"] < found["score"] / 2
 
 

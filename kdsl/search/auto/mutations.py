@@ -197,8 +197,12 @@ def widen(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
             draft.put(path, extended(draft, atom, others, faint).expression)
     if draft.body == parent.program.body or not (child := draft.child()):
         return None
-    child = child._replace(program=sample.tuned(child).program)
-    return prune(sample, child, rng, NEGLIGIBLE) or child
+    tuned = sample.tuned(child)
+    child, cost = child._replace(program=tuned.program), tuned.evidence.value
+    # A column that acts along a line has a tiny weight, and may yet bring most of the gain.
+    bearable = cost + max(len(views.columns) * WORTH_A_FIT, (sample.evidence(parent).value - cost) / 2)
+    fewer = (prune(sample, child, rng, NEGLIGIBLE / by) for by in (1, 10, 100))
+    return next((each for each in fewer if each and sample.evidence(each).value < bearable), child)
 
 
 @mutation(1)
