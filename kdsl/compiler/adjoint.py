@@ -185,7 +185,7 @@ class Sides:
         return [(term, by.swapaxes(1, 2) if self.op == "l1dist" else by) for term, by in found]
 
 
-@jit(_nrt=False, fastmath={"reassoc", "contract"})
+@jit(allocates=False, fastmath={"reassoc", "contract"})
 def _weigh(plane: Floats, weights: Floats, start: int, band: Array, by_row: Array, by_column: Array) -> None:
     """A pair left of the diagonal block stands for its mirror image too. A pole at distance 0 counts as 0."""
     by_column[:] = 0.0
@@ -199,7 +199,7 @@ def _weigh(plane: Floats, weights: Floats, start: int, band: Array, by_row: Arra
         by_row[a] = total
 
 
-@jit(_nrt=False, fastmath={"reassoc", "contract"})
+@jit(allocates=False, fastmath={"reassoc", "contract"})
 def _add_signs(band: Array, start: int, left: Array, right: Array, by_left: Array, by_right: Array) -> None:
     for column in range(len(left)):
         others, target = right[column], by_right[column]

@@ -8,10 +8,11 @@ from numba import int64, void
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from kdsl.compiler.internals import array_parts
 from kdsl.compiler.jit import jit
 from kdsl.compiler.lanes import INT32, INT64, TILE_ROWS
 from kdsl.compiler.memory import CACHE_LINE
-from kdsl.compiler.tiles import FRAME_SIZE, Frame
+from kdsl.compiler.tiles import FRAME_SIZE, SLOT
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
@@ -44,16 +45,11 @@ def _transpose_square(context: Any, source: Any, source_at: Any, target: Any, ta
     """Copies a square between flat positions of two matrices, by three rounds of shuffles."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: list[ir.Value]) -> None:
-        line = ir.VectorType(context.get_data_type(source.dtype), SQUARE).as_pointer()
-
         def lines(matrix: ir.Value, start: ir.Value) -> list[ir.Value]:
-            array = context.make_array(source)(context, builder, matrix)
-            offsets = (
-                builder.mul(builder.extract_value(array.shape, 1), INT64(row)) for row in range(SQUARE)
-            )
-            return [
-                builder.bitcast(builder.gep(array.data, [builder.add(start, at)]), line) for at in offsets
-            ]
+            data, shape = array_parts(context, builder, source, matrix)
+            line = ir.VectorType(data.type.pointee, SQUARE).as_pointer()
+            offsets = (builder.mul(builder.extract_value(shape, 1), INT64(row)) for row in range(SQUARE))
+            return [builder.bitcast(builder.gep(data, [builder.add(start, at)]), line) for at in offsets]
 
         rows, half = [builder.load(pointer, align=4) for pointer in lines(*args[:2])], SQUARE // 2
         zips = [[at + k // 2 + k % 2 * SQUARE for k in range(SQUARE)] for at in (0, half)]
@@ -92,9 +88,9 @@ def _workbench(job: Job, panels: Floats, planes: int) -> tuple[Integers, Floats,
     memory = np.empty(size + (job.registers * TILE_ROWS + 1) * width, panels.dtype)
     memory = memory[-np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize :]
     frame = np.empty(FRAME_SIZE, np.int64)
-    frame[Frame.CODE], frame[Frame.CONSTANTS] = job.code.ctypes.data, job.constants.ctypes.data
-    frame[Frame.GIVEN], frame[Frame.GIVEN_STRIDE] = job.given.ctypes.data, job.given_stride
-    frame[Frame.REGISTERS] = memory[size:].ctypes.data
+    frame[SLOT.CODE], frame[SLOT.CONSTANTS] = job.code.ctypes.data, job.constants.ctypes.data
+    frame[SLOT.GIVEN], frame[SLOT.GIVEN_STRIDE] = job.given.ctypes.data, job.given_stride
+    frame[SLOT.REGISTERS] = memory[size:].ctypes.data
     step = max(1, min(STRETCH_COLUMNS // width, STRETCH_BYTES // max(1, panels[0].size * panels.itemsize)))
     return frame, memory[:size].reshape(planes, TILE_ROWS, STRETCH_COLUMNS), step
 
@@ -102,17 +98,17 @@ def _workbench(job: Job, panels: Floats, planes: int) -> tuple[Integers, Floats,
 @jit(inline="always")
 def _aim(frame: Integers, left: Floats, row: int) -> None:
     for i in range(TILE_ROWS):
-        frame[Frame.LEFT + i] = left.ctypes.data + min(row + i, len(left) - 1) * left.shape[1] * left.itemsize
+        frame[SLOT.LEFT + i] = left.ctypes.data + min(row + i, len(left) - 1) * left.shape[1] * left.itemsize
 
 
-@jit(_nrt=False, forceinline=True)
+@jit(allocates=False, forceinline=True)
 def _run(tile: int, frame: Integers, panels: Floats, panel: int, row: int, out: Floats, at: int) -> int:
     """One tile, written from a flat position of `out`, which is planes x rows x columns."""
-    frame[Frame.RIGHT] = panels.ctypes.data + panel * panels.shape[1] * panels.shape[2] * panels.itemsize
-    frame[Frame.GIVEN_OFFSET] = row * frame[Frame.GIVEN_STRIDE] + panel * panels.shape[2]
-    frame[Frame.OUT] = out.ctypes.data + at * out.itemsize
-    frame[Frame.OUT_STRIDE] = out.shape[2]
-    frame[Frame.OUT_PLANE] = out.shape[1] * out.shape[2]
+    frame[SLOT.RIGHT] = panels.ctypes.data + panel * panels.shape[1] * panels.shape[2] * panels.itemsize
+    frame[SLOT.GIVEN_OFFSET] = row * frame[SLOT.GIVEN_STRIDE] + panel * panels.shape[2]
+    frame[SLOT.OUT] = out.ctypes.data + at * out.itemsize
+    frame[SLOT.OUT_STRIDE] = out.shape[2]
+    frame[SLOT.OUT_PLANE] = out.shape[1] * out.shape[2]
     return _call(tile, frame.ctypes.data)
 
 

@@ -10,14 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils
+from llvmlite import ir
+
+from kdsl.compiler.internals import alloca_once, get_or_insert_function, target_has
 
 # Four rows of accumulators fill half the registers: 16 of 32 with AVX-512 or NEON, 8 of 16 with AVX2.
 TILE_ROWS = 4
-ROW_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64
+ROW_BYTES = 256 if target_has("avx512f") else 64
 
-INT32, INT64 = ir.IntType(32), ir.IntType(64)
+BIT, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 
 def tile_columns(dtype: np.dtype[Any]) -> int:
@@ -80,7 +81,7 @@ class VectorUnit:
 
     def variable(self) -> ir.Value:
         """A place for `load` and `store` that LLVM keeps in registers."""
-        return cgutils.alloca_once(self.builder, self.type)
+        return alloca_once(self.builder, self.type)
 
     def bits(self, lanes: Lanes) -> ir.Value:
         return self.builder.bitcast(lanes.value, self.integers)
@@ -91,7 +92,7 @@ class VectorUnit:
     def call(self, name: str, *args: Lanes | float) -> Lanes:
         full_name = f"llvm.{name}.v{self.count}f{8 * self.dtype.itemsize}"
         signature = ir.FunctionType(self.type, [self.type] * len(args))
-        function = cgutils.get_or_insert_function(self.builder.module, signature, full_name)
+        function = get_or_insert_function(self.builder.module, signature, full_name)
         return Lanes(self, self.builder.call(function, [self.lanes(arg).value for arg in args]))
 
     def test(self, a: Lanes | float, relation: str, b: Lanes | float) -> ir.Value:

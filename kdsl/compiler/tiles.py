@@ -5,42 +5,42 @@ in registers. Both round alike, so their results are equal bit for bit.
 """
 
 from collections.abc import Callable
-from enum import IntEnum
 from functools import cache, reduce
 from hashlib import sha256
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import int64
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from kdsl.compiler.internals import alloca_once_value, for_range
 from kdsl.compiler.jit import callback
-from kdsl.compiler.lanes import INT64, TILE_ROWS, Lanes
+from kdsl.compiler.lanes import BIT, INT64, TILE_ROWS, Lanes, tile_columns
 from kdsl.compiler.plan import BLOCKED, LOADS, OPCODES, OPERAND_REGISTERS, Instruction
 from kdsl.compiler.vector_math import VectorMath
 from kdsl.language.primitives import PRIMITIVES
 
 
-class Frame(IntEnum):
-    """A tile function takes the address of these integers, and returns 1 if a value was not finite."""
+class Slots(NamedTuple):
+    """Places in a frame. A tile function takes its address, and returns 1 if a value was not finite."""
 
-    CODE = 0
-    CONSTANTS = 1
-    RIGHT = 2  # features x tile columns
-    REGISTERS = 3
-    GIVEN = 4  # the addresses of the given matrices
-    GIVEN_OFFSET = 5
-    GIVEN_STRIDE = 6
-    OUT = 7
-    OUT_STRIDE = 8
-    OUT_PLANE = 9
-    LEFT = 10  # and on: the address of each row's features
+    CODE: int = 0
+    CONSTANTS: int = 1
+    RIGHT: int = 2  # features x tile columns
+    REGISTERS: int = 3
+    GIVEN: int = 4  # the addresses of the given matrices
+    GIVEN_OFFSET: int = 5
+    GIVEN_STRIDE: int = 6
+    OUT: int = 7
+    OUT_STRIDE: int = 8
+    OUT_PLANE: int = 9
+    LEFT: int = 10  # and on: the address of each row's features
 
 
-FRAME_SIZE = Frame.LEFT + TILE_ROWS
+SLOT = Slots()
+FRAME_SIZE = SLOT.LEFT + TILE_ROWS
 
 
 STEPS: dict[str, Callable[[VectorMath, Lanes, Lanes, Lanes], Lanes]] = {
@@ -56,16 +56,16 @@ class Emitter:
 
     def __init__(self, builder: ir.IRBuilder, dtype: np.dtype[Any], frame: ir.Value) -> None:
         self.builder, self.m = builder, VectorMath(builder, dtype)
-        self.frame = [self._read(frame, INT64(int(slot))) for slot in Frame]
-        self.left = builder.add(frame, INT64(8 * Frame.LEFT))
-        self.finite = cgutils.alloca_once_value(builder, cgutils.true_bit)
+        self.frame = [self._read(frame, INT64(slot)) for slot in SLOT]
+        self.left = builder.add(frame, INT64(8 * SLOT.LEFT))
+        self.finite = alloca_once_value(builder, BIT(1))
 
     def field(self, at: ir.Value, number: int) -> ir.Value:
-        return self._read(self.frame[Frame.CODE], self._linear(at, INT64(5), INT64(number)))
+        return self._read(self.frame[SLOT.CODE], self._linear(at, INT64(5), INT64(number)))
 
     def register(self, number: ir.Value, row: ir.Value) -> ir.Value:
         position = self.builder.mul(self._linear(number, INT64(TILE_ROWS), row), INT64(self.m.count))
-        return self._pointer(self.frame[Frame.REGISTERS], position)
+        return self._pointer(self.frame[SLOT.REGISTERS], position)
 
     def blocked(self, op: str, at: ir.Value) -> None:
         m, rows = self.m, [self.register(self.field(at, 1), INT64(row)) for row in range(TILE_ROWS)]
@@ -84,7 +84,7 @@ class Emitter:
         totals = [m.variable() for _ in range(TILE_ROWS)]
         for total in totals:
             m.store(m.lanes(0), total)
-        with cgutils.for_range(self.builder, width) as loop:
+        with for_range(self.builder, width) as loop:
             b = self._load("right", self.builder.add(right, loop.index), INT64(0))
             for row, total in enumerate(totals):
                 a = self._load("left", self.builder.add(left, loop.index), INT64(row))
@@ -98,12 +98,12 @@ class Emitter:
         if op in LOADS:
             return self._load(op, self._linear(column, b, a), row)
         if op == "given":
-            position = self._linear(row, frame[Frame.GIVEN_STRIDE], frame[Frame.GIVEN_OFFSET])
-            return m.load(self._pointer(self._read(frame[Frame.GIVEN], a), position))
+            position = self._linear(row, frame[SLOT.GIVEN_STRIDE], frame[SLOT.GIVEN_OFFSET])
+            return m.load(self._pointer(self._read(frame[SLOT.GIVEN], a), position))
         if op != "output":
             return m.fma(*args) if op == "fma" else PRIMITIVES[op].formula(m, *args)
-        position = self._linear(row, frame[Frame.OUT_STRIDE], self.builder.mul(b, frame[Frame.OUT_PLANE]))
-        m.store(args[0], self._pointer(frame[Frame.OUT], position))
+        position = self._linear(row, frame[SLOT.OUT_STRIDE], self.builder.mul(b, frame[SLOT.OUT_PLANE]))
+        m.store(args[0], self._pointer(frame[SLOT.OUT], position))
         finite = m.all(m.test(m.abs(args[0]), "<", np.inf))
         self.builder.store(self.builder.and_(self.builder.load(self.finite), finite), self.finite)
         return None
@@ -111,12 +111,12 @@ class Emitter:
     def _load(self, op: str, offset: ir.Value, row: ir.Value) -> Lanes:
         if op == "right":
             return self.m.load(
-                self._pointer(self.frame[Frame.RIGHT], self.builder.mul(offset, INT64(self.m.count)))
+                self._pointer(self.frame[SLOT.RIGHT], self.builder.mul(offset, INT64(self.m.count)))
             )
         if op == "left":
             pointer = self._pointer(self._read(self.left, row), offset)
         else:
-            pointer = self._pointer(self.frame[Frame.CONSTANTS], offset)
+            pointer = self._pointer(self.frame[SLOT.CONSTANTS], offset)
         return self.m.spread(self._fixed(pointer))
 
     def _linear(self, count: ir.Value, stride: ir.Value, offset: ir.Value) -> ir.Value:
@@ -139,7 +139,7 @@ class Emitter:
 
 def _interpret(emit: Emitter) -> None:
     build, m = emit.builder, emit.m
-    counter, column, width = (cgutils.alloca_once_value(build, INT64(0)) for _ in range(3))
+    counter, column, width = (alloca_once_value(build, INT64(0)) for _ in range(3))
     fetch, stop = build.append_basic_block(), build.append_basic_block()
     build.branch(fetch)
     build.position_at_end(fetch)
@@ -160,7 +160,7 @@ def _interpret(emit: Emitter) -> None:
         elif op in BLOCKED:
             emit.blocked(op, at)
         else:
-            with cgutils.for_range(build, INT64(TILE_ROWS)) as row:
+            with for_range(build, INT64(TILE_ROWS)) as row:
                 args = [m.load(emit.register(number, row.index)) for number in operands[: ARITIES.get(op, 0)]]
                 if value := emit.one_row(op, operands[0], operands[1], args, row.index, build.load(column)):
                     m.store(value, emit.register(target, row.index))
@@ -175,7 +175,7 @@ def _fuse(emit: Emitter, shape: tuple[Instruction, ...]) -> None:
             for at in stretch:
                 emit.blocked(shape[at][0], INT64(at))
         else:
-            with cgutils.for_range(emit.builder, INT64(TILE_ROWS)) as row:
+            with for_range(emit.builder, INT64(TILE_ROWS)) as row:
                 _fuse_row(emit, shape, stretch, row.index)
 
 
@@ -194,7 +194,7 @@ def _fuse_row(emit: Emitter, shape: tuple[Instruction, ...], stretch: list[int],
             if op == "next":
                 return
             if op == "loop":
-                with cgutils.for_range(emit.builder, emit.field(INT64(at), 2)) as loop:
+                with for_range(emit.builder, emit.field(INT64(at), 2)) as loop:
                     run(loop.index)
                 continue
             args = [read(number) for number in operands[: ARITIES.get(op, 0)]]
@@ -223,7 +223,7 @@ def tile_function(shape: tuple[Instruction, ...] | None, dtype: np.dtype[Any]) -
     def tile(frame: int) -> int:
         return body(frame)
 
-    # The name becomes the symbol's, which has to differ between shapes cached by different processes.
+    # The name is the symbol's and part of the cache's key, so it holds all that `generate` is given.
     tile.__name__ = "interpreter" if shape is None else "fused"
-    tile.__qualname__ = f"tile_{sha256(repr((shape, dtype)).encode()).hexdigest()[:32]}"
+    tile.__qualname__ = f"tile_{sha256(repr((shape, dtype, tile_columns(dtype))).encode()).hexdigest()[:32]}"
     return callback(tile, int64(int64))

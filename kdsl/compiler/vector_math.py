@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numpy.polynomial import Chebyshev, Polynomial
 
-from kdsl.compiler.lanes import INT32, Lanes, VectorUnit
+from kdsl.compiler.internals import for_range
+from kdsl.compiler.lanes import BIT, INT32, Lanes, VectorUnit
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436026")
@@ -108,11 +108,11 @@ class VectorMath(VectorUnit):
     def _whole_power(self, base: Lanes, degree: ir.Value) -> Lanes:
         build, result = self.builder, self.variable()
         self.store(self.choose(build.icmp_signed("==", degree, INT32(0)), 1, base), result)
-        below_top = build.sub(INT32(31), build.ctlz(degree, cgutils.false_bit))
-        with cgutils.for_range(build, below_top) as loop:
+        below_top = build.sub(INT32(31), build.ctlz(degree, BIT(0)))
+        with for_range(build, below_top) as loop:
             self.store(self.load(result) * self.load(result), result)
             bit = build.lshr(degree, build.sub(build.sub(below_top, loop.index), INT32(1)))
-            with build.if_then(build.trunc(bit, ir.IntType(1))):
+            with build.if_then(build.trunc(bit, BIT)):
                 self.store(self.load(result) * base, result)
         return self.load(result)
 

@@ -47,7 +47,7 @@ class RowCache:
             self.store[places[part]] = self.engine.gram(self.rows, self.rows[new[part]]).T
 
 
-@jit(_nrt=False, fastmath={"contract"})
+@jit(allocates=False, fastmath={"contract"})
 def _add_rows(store: np.ndarray, slots: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
     for entry in range(len(slots)):
         row, weight = store[slots[entry]], weights[entry]

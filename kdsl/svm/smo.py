@@ -66,7 +66,7 @@ def _aligned(room: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return room[start : start + rows * columns].reshape((rows, columns))
 
 
-@jit(_nrt=False, forceinline=True)
+@jit(allocates=False, forceinline=True)
 def _slot(matrix: Submatrix, i: int) -> int:
     if matrix.slots[i] < 0:
         matrix.slots[i] = matrix.slots[-1]
@@ -79,7 +79,7 @@ def _slot(matrix: Submatrix, i: int) -> int:
     return matrix.slots[i]
 
 
-@jit(_nrt=False, forceinline=True)
+@jit(allocates=False, forceinline=True)
 def slopes(dual: Dual, t: int) -> tuple[float, float]:
     """What turns a residual into the gain of raising its coefficient, and into the cost of lowering it."""
     value = dual.coefficients[t]
@@ -94,7 +94,7 @@ def _bits(value: float) -> Any:
     return np.float64(value).view(np.int64)
 
 
-@jit(_nrt=False, forceinline=True)
+@jit(allocates=False, forceinline=True)
 def _move(residuals: np.ndarray, rise: np.ndarray, step: float, first: np.ndarray, second: np.ndarray) -> int:
     """Update the residuals for a step along a pair, and return the row that now gains most by rising."""
     best = -MAGNITUDE_BITS
@@ -106,7 +106,7 @@ def _move(residuals: np.ndarray, rise: np.ndarray, step: float, first: np.ndarra
     return best & INDEX_BITS
 
 
-@jit(_nrt=False, forceinline=True)
+@jit(allocates=False, forceinline=True)
 def _partner(
     residuals: np.ndarray, fall: np.ndarray, gain: float, row: np.ndarray, diagonal: np.ndarray, own: float
 ) -> tuple[int, int]:
@@ -121,7 +121,7 @@ def _partner(
     return best & INDEX_BITS, widest
 
 
-@jit(_nrt=False)
+@jit(allocates=False)
 def _descend(matrix: Submatrix, dual: Dual, tolerance: float, max_iter: int) -> tuple[int, bool]:
     values, lower, upper, vectors = dual.coefficients, dual.lower, dual.upper, matrix.vectors
     n, width = len(values), matrix.rows.shape[1]
@@ -163,7 +163,7 @@ def _descend(matrix: Submatrix, dual: Dual, tolerance: float, max_iter: int) -> 
     return steps, converged
 
 
-@jit(_nrt=False)
+@jit(allocates=False)
 def extremes(dual: Dual) -> tuple[float, float]:
     """The highest gain and the lowest cost. At the optimum no gain exceeds a cost."""
     highest, lowest = -np.inf, np.inf
@@ -221,7 +221,7 @@ def optimise(matrix: Submatrix, dual: Dual, tolerance: float, max_iter: int) -> 
             return steps, False
 
 
-@jit(_nrt=False)
+@jit(allocates=False)
 def _merge(matrix: Submatrix, dual: Dual, rows: np.ndarray, coefficients: np.ndarray) -> None:
     for s in range(len(rows)):
         change = coefficients[s] - dual.coefficients[rows[s]]
@@ -231,7 +231,7 @@ def _merge(matrix: Submatrix, dual: Dual, rows: np.ndarray, coefficients: np.nda
                 dual.residuals[t] -= change * row[t]
 
 
-@jit(_nrt=False)
+@jit(allocates=False)
 def intercept(dual: Dual) -> float:
     """The mean that the free rows ask for or, without any, the middle of the range the others allow."""
     total, free, (least, most) = 0.0, 0, extremes(dual)

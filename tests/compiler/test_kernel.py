@@ -1,14 +1,11 @@
 import os
 import pickle
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from processes import run_python
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.cluster import SpectralClustering
@@ -108,17 +105,6 @@ def test_kernels_combine_and_show_themselves():
     assert r"\gamma" in kernel._repr_latex_()
 
 
-def run_python(code, **env):
-    return subprocess.run(
-        [sys.executable, "-c", code],
-        env=os.environ | env,
-        check=True,
-        capture_output=True,
-        text=True,
-        timeout=200,
-    ).stdout
-
-
 def test_a_parallel_grid_search_opens_in_a_new_process(tmp_path):
     grid = [0.01, 0.3, 10]
     ours = GridSearchCV(SVC(kernel=kdsl.compile(TUNABLE)), {"kernel__gamma": grid}, n_jobs=2).fit(X, y)
@@ -195,35 +181,3 @@ def test_a_table_is_matched_by_name_and_its_text_only_compared():
         kdsl.compile("rbf(1)")(train)
     with pytest.raises(kdsl.KdslError, match="add a `columns` line"):
         kernel(np.ones((1, 3)))
-
-
-def test_the_code_cache_is_shared_repaired_and_optional(tmp_path):
-    code = (
-        "import logging, sys, numpy; logging.basicConfig(stream=sys.stdout)\n"
-        "logging.getLogger('kdsl').setLevel('INFO')\n"
-        "from kdsl.compiler.drivers import pack\n"
-        "panels = numpy.zeros((1, 1, 8)); pack(numpy.ones((1, 1)), panels); assert panels.sum() == 8"
-    )
-    with ThreadPoolExecutor(2) as pool:
-        assert "compiling" in "".join(
-            pool.map(lambda _: run_python(code, KDSL_CACHE_DIR=str(tmp_path)), range(2))
-        )
-    assert run_python(code, KDSL_CACHE_DIR=str(tmp_path)) == ""
-    for entry in tmp_path.iterdir():
-        entry.write_bytes(entry.read_bytes().replace(b"ELF", b"elf")[:-1])
-    assert "compiling" in run_python(code, KDSL_CACHE_DIR=str(tmp_path))
-    assert run_python(code, KDSL_CACHE_DIR=str(tmp_path)) == ""
-    assert "compiling" in run_python(code, KDSL_CACHE_DIR=str(entry / "below a file"))
-
-
-def test_a_new_primitive_is_one_record_and_outdates_cached_code(tmp_path):
-    kdsl.compile("rbf(1)")(X)
-    copy = shutil.copytree(Path(kdsl.__file__).parent, tmp_path / "kdsl") / "language/primitives.py"
-    record = 'Primitive("cosh", 1, lambda m, a: (m.exp(a) + m.exp(-a)) / 2),'
-    copy.write_text(copy.read_text().replace('Primitive("abs"', f'{record} Primitive("abs"'))
-    code = (
-        f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import kdsl\n"
-        "kernel = kdsl.compile('param g = 0.5\\ncosh(g * dot(x, z))')\n"
-        "print(*(part.item() for part in kernel([[2]], eval_gradient=True)))"
-    )
-    np.testing.assert_allclose(np.array(run_python(code).split(), float), [np.cosh(2), 2 * np.sinh(2)])

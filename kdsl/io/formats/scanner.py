@@ -13,7 +13,7 @@ LOWEST_POWER, HIGHEST_POWER = -300, 280
 EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 
 # These loops allocate nothing, and counting references to their arrays would take most of their time.
-leaf = jit(_nrt=False)
+leaf = jit(allocates=False)
 
 
 @cache
