@@ -85,7 +85,7 @@ class Expansion:
         return cls(program, names, vectors, coefficients, intercepts)
 
 
-@jit(_nrt=False, fastmath={"contract"})
+@jit(allocates=False, fastmath={"contract"})
 def _accumulate(
     starts: np.ndarray, outputs: np.ndarray, values: np.ndarray, gram: np.ndarray, sums: np.ndarray
 ) -> None:

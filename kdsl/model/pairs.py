@@ -78,7 +78,7 @@ def _tally(decisions: np.ndarray) -> np.ndarray:
     return tallies
 
 
-@jit(_nrt=False)
+@jit(allocates=False)
 def _tally_rows(decisions: np.ndarray, votes: np.ndarray, margins: np.ndarray) -> None:
     n_classes = votes.shape[1]
     for t in range(len(decisions)):

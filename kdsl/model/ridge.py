@@ -104,7 +104,7 @@ def _routine(name: str) -> Any:
     return signature(get_cython_function_address("scipy.linalg.cython_lapack", name))
 
 
-@jit(_nrt=False)
+@jit(allocates=False)
 def _complete(inverse: np.ndarray, direction: np.ndarray) -> None:
     """Takes one direction out of the lower triangle, and mirrors that."""
     n = len(inverse)

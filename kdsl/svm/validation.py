@@ -167,7 +167,7 @@ def _solve(
         _decide_all_pairs(gram, y, folds, coefficients, intercepts, decisions)
 
 
-@jit(_nrt=False)
+@jit(allocates=False)
 def _warm_start(dual: Dual, targets: np.ndarray, growth: float) -> None:
     """Move a solution into bounds that change by the factor `growth`; 0 starts afresh."""
     bounded = free = 0
