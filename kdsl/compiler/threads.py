@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from joblib import cpu_count
+from joblib.parallel import get_active_backend
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,14 +38,22 @@ if hasattr(os, "register_at_fork"):
 
 def workers() -> int:
     """How many threads the caller may use."""
-    return _limit.get() or _cores()
+    return _limit.get() or _counted(_configured() or -1, _cores())
+
+
+def _configured() -> int | None:
+    """The `n_jobs` of `joblib.parallel_config` around the caller."""
+    return get_active_backend()[1]
+
+
+def _counted(n_jobs: int, everything: int) -> int:
+    return n_jobs if n_jobs > 0 else max(1, everything + 1 + n_jobs)
 
 
 @contextmanager
 def limited_to(n_jobs: int | None) -> Iterator[None]:
-    """Bound the threads used inside the block, counting as scikit-learn does: -1 is all, None is one."""
-    n_jobs = n_jobs or 1
-    token = _limit.set(n_jobs if n_jobs > 0 else max(1, workers() + 1 + n_jobs))
+    """Bound the threads used inside the block. -1 is all; None is joblib's setting, or else one."""
+    token = _limit.set(_counted(n_jobs, workers()) if n_jobs else workers() if _configured() else 1)
     try:
         yield
     finally:
@@ -73,8 +82,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         futures = [_pool().submit(work) for _ in range(helpers)]
         work()
         started = [future for future in futures if not future.cancel()]
-        while wait(started, PATIENCE_SECONDS).not_done:
-            pass
+        _await(started)
     finally:
         failed.set()  # After an error or Ctrl-C, the helpers are not waited for.
     for future in started:
@@ -85,6 +93,21 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 def in_background(job: Callable[[], Result]) -> Future[Result]:
     """On a thread of its own, under the caller's limit."""
     executor = ThreadPoolExecutor(1)
-    future = executor.submit(copy_context().run, job)
+    with limited_to(workers()):  # joblib's setting would not reach another thread.
+        future = executor.submit(copy_context().run, job)
     executor.shutdown(wait=False)
     return future
+
+
+def interruptibly(job: Callable[..., Result], *args: Any) -> Result:
+    """For a long call of compiled code, during which the main thread would not see Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        return job(*args)
+    future = in_background(partial(job, *args))
+    _await([future])
+    return future.result()
+
+
+def _await(futures: Sequence[Future[Any]]) -> None:
+    while wait(futures, PATIENCE_SECONDS).not_done:
+        pass
