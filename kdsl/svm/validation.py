@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdsl.compiler.jit import jit
+from kdsl.compiler.threads import interruptibly
 from kdsl.language.errors import KdslError
 from kdsl.model.pairs import class_scores as class_scores
 from kdsl.model.pairs import pair_index, vote
@@ -108,7 +109,8 @@ def _fit(
     intercepts = np.zeros((len(Cs), n_folds, n_pairs))
     cap = max(100_000, 100 * n) if max_iter is None else int(max_iter)
     problem = (y, weights, n_classes, float(epsilon or 0))
-    _solve(gram, problem, folds, held_out, give_up, Cs, cap, (decisions, converged, coefficients, intercepts))
+    results = (decisions, converged, coefficients, intercepts)
+    interruptibly(_solve, gram, problem, folds, held_out, give_up, Cs, cap, results)
     predictions = vote(decisions) if n_classes else decisions[:, :, 0]
     return decisions, predictions, converged, coefficients, intercepts
 
