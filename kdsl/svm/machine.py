@@ -59,7 +59,7 @@ class KernelMachine(BaseEstimator):
             y, weights = checked_targets(y, len(table)), checked_weights(sample_weight, len(table))
             seed = self.random_state
             rng = np.random.default_rng(
-                seed if type(seed) is int else check_random_state(seed).randint(2**31)
+                int(seed) if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
             )
         if float(self.C) * float(weights.max()) > LARGEST_COST:
             raise KdslError(f"C times a weight is too large; keep it under {LARGEST_COST:g}")

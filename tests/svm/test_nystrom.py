@@ -43,6 +43,15 @@ def test_identical_rows_and_constant_targets(kind, kernel):
     assert model.converged_ and model.predict([[0, 1]]) == pytest.approx(7)
 
 
+def test_a_seed_draws_the_same_landmarks_whatever_its_type():
+    X, y = make_friedman1(200, 5, random_state=0)
+    plain, wide, narrow, other = (
+        KernelRidgeRegressor(landmarks=10, random_state=seed).fit(X, y).support_.tolist()
+        for seed in (3, np.int64(3), np.uint8(3), 4)
+    )
+    assert plain == wide == narrow != other
+
+
 def test_when_the_exact_fit_is_too_slow():
     assert exact_is_too_slow(200_000, 20) and exact_is_too_slow(20_000, 20, ridge=True)
     assert not exact_is_too_slow(20_000, 20) and not exact_is_too_slow(200_000, 20, support_share=0.01)
