@@ -23,7 +23,7 @@ from kdsl.language.terms import Term, X, Z, postorder
 from kdsl.table.memory import require_memory
 from kdsl.table.reading import as_table
 from kdsl.table.table import Layout
-from kdsl.table.usage import computed_columns, require_numbers
+from kdsl.table.usage import compared_columns, computed_columns, require_exact, require_numbers
 
 # A shape earns fused code once it has served this many pairs. Small calls gain less, and count for less.
 FUSE_AFTER = 4_000_000
@@ -84,6 +84,7 @@ class Engine:
         table = as_table(rows, self._layout)
         if table.layout.fields:
             require_numbers(table.layout, self._computed)
+            require_exact(table.layout, self._compared)
         return self.mapped(table.values, np.dtype(dtype or table.values.dtype))
 
     def mapped(self, matrix: Any, dtype: np.dtype[Any]) -> Rows:
@@ -192,6 +193,10 @@ class Engine:
     @cached_property
     def _computed(self) -> set[int]:
         return computed_columns(self.plan.terms, self.plan.binder)
+
+    @cached_property
+    def _compared(self) -> set[int]:
+        return compared_columns(self.plan.terms, self.plan.binder)
 
     @cached_property
     def _widest(self) -> int:

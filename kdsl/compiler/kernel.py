@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process import kernels
 
-from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.drivers import Floats
-from kdsl.compiler.engine import Engine, Rows
+from kdsl.compiler.engine import Engine
 from kdsl.compiler.engines import engine_for, tables_for
 from kdsl.compiler.params import checked, tunable_ranges
+from kdsl.compiler.precision import in_own_precision, prepared
 from kdsl.language.errors import KdslError, error_at
 from kdsl.language.expansion import expand
 from kdsl.language.program import Program
@@ -49,24 +49,19 @@ class Kernel(kernels.Kernel):
             params = self.program.params
             names = tuple(name for item in self.hyperparameters for name in params[item.name].elements)
             engine = self._engine(tables, names)
-            planes = engine.grams(*_prepared(engine, tables, np.float64))
+            planes = engine.grams(*prepared(engine, tables, np.float64))
             return planes[0], planes[1:].transpose(1, 2, 0)
         engine = self._engine(tables)
-        if _dtype(tables) is np.float32:
-            try:
-                return engine.gram(*_prepared(engine, tables, np.float32))
-            except NotFinite:
-                pass  # Perhaps only too large for float32.
-        return engine.gram(*_prepared(engine, tables, np.float64))
+        return in_own_precision(engine, tables, engine.gram)
 
     def diag(self, X: Any) -> Floats:
         engine = self._engine(tables := tables_for(self.program, X))
-        return engine.diag(engine.prepare(tables[0]))
+        return in_own_precision(engine, tables, lambda rows, _: engine.diag(rows))
 
     def matvec(self, X: Any, Z: Any, v: Any) -> Floats:
         """`k(X, Z) @ v` for a vector or matrix `v`, without holding the Gram matrix."""
         engine = self._engine(tables := tables_for(self.program, X, Z))
-        return engine.matvec(*_prepared(engine, tables, _dtype(tables)), v)
+        return in_own_precision(engine, tables, lambda left, right: engine.matvec(left, right, v))
 
     def bind(self, X: Any, Y: Any = None) -> Engine:
         """The engine for rows like these."""
@@ -141,6 +136,9 @@ class Kernel(kernels.Kernel):
     def __rmul__(self, other: Any) -> Any:
         return _combined("*", other, self) or super().__rmul__(other)
 
+    def __pow__(self, exponent: Any) -> Any:
+        return _combined("^", self, exponent) or super().__pow__(exponent)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Kernel) and self.program == other.program
 
@@ -159,15 +157,6 @@ class Kernel(kernels.Kernel):
         from kdsl.analysis.latex import latex
 
         return f"${latex(self.program)}$"
-
-
-def _dtype(tables: tuple[Table, Table]) -> Any:
-    return np.float32 if tables[0].values.dtype == tables[1].values.dtype == np.float32 else np.float64
-
-
-def _prepared(engine: Engine, tables: tuple[Table, Table], dtype: Any) -> tuple[Rows, Rows]:
-    left = engine.prepare(tables[0], dtype)
-    return left, left if tables[1] is tables[0] else engine.prepare(tables[1], dtype)
 
 
 def _combined(symbol: str, *sides: Any) -> Kernel | None:

@@ -25,7 +25,7 @@ from kdsl.table.spelling import (
     to_number,
     unique_names,
 )
-from kdsl.table.table import Kind
+from kdsl.table.table import EXACT_UP_TO, Kind
 
 __all__ = ["Cells", "Spelt", "Typed", "listed", "number_text", "shown", "to_number", "unique_names"]
 
@@ -36,6 +36,7 @@ REMEDY = "correct it, or write `?` if it is missing"
 
 _DECORATED = re.compile(r"[-+(<>~$€£¥ ]{0,3}\d[\d.,' ]{0,30}[^\d.,' ]\D{0,7}|[-+<>~$€£¥ ]{1,3}\d[\d.,' ]*")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
+_LONG_INTEGER = re.compile(r"(?<![\d.,])\d{16,309}(?![\d.,eE])")
 NO_TEXT = Spelt("")
 
 
@@ -105,6 +106,13 @@ class Cells:
         if self.numbers is None or np.isnan(low := np.fmin.reduce(self.numbers, initial=np.nan)):
             return ()
         return float(low), float(np.fmax.reduce(self.numbers))
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether some whole number has more digits than its value keeps."""
+        if max(map(abs, self.extremes), default=0) < EXACT_UP_TO:
+            return False
+        return any(int(found[0]) != float(found[0]) for found in _LONG_INTEGER.finditer(self.spelt.text))
 
     @property
     def is_empty(self) -> bool:

@@ -18,7 +18,7 @@ class Reading(NamedTuple):
 
 def read_field(cells: Cells, like: Field | None = None) -> Reading:
     """The column as the kind that `like` has, or else as the kind that it seems to be."""
-    kind, known, style, fault = like or Field(cells.kind)
+    kind, known, style, fault, _ = like or Field(cells.kind)
     if kind == "truth":
         return Reading(cells.truths(), Field(kind))
     if kind == "date":
@@ -30,7 +30,8 @@ def read_field(cells: Cells, like: Field | None = None) -> Reading:
             return Reading(cells.truths(), NUMBER)
         values, text = cells.finite_numbers(), cells.written.text
         has_style = "," in text or (cells.decimal == "," and "." in text)
-        return Reading(values, Field(style=cells.decimal or ".") if has_style else NUMBER)
+        style = (cells.decimal or ".") if has_style else ""
+        return Reading(values, Field(style=style, is_rounded=cells.is_rounded))
     # The spellings of text are not kept for later rows, so its numbers must not depend on them.
     levels, codes, notes = cells.entry_levels(known if kind == "levels" else (), joining=kind == "levels")
     used = sorted(set(codes[cells.entry_counts > 0].tolist()) - {-1})

@@ -11,6 +11,7 @@ from kdsl.language.errors import KdslError
 from kdsl.table.cells import Cells
 from kdsl.table.columns import NotCells, from_codes, from_values, spelling
 from kdsl.table.spelling import clean, unique_names
+from kdsl.table.table import may_be_rounded
 
 
 class Frame:
@@ -31,8 +32,9 @@ class Frame:
         return Frame(self.rows[:, columns])
 
     def numbers(self) -> Any:
-        """All the values at once, if they are plain numbers."""
-        return _floats(self.rows) if self.rows.dtype.kind in "iuf" else None
+        """All the values at once, if they are plain numbers that no conversion can have rounded."""
+        kind = self.rows.dtype.kind
+        return _unrounded(_floats(self.rows), kind != "f") if kind in "iuf" else None
 
     def cells(self, at: int, name: str) -> Cells:
         return from_values(name, self.rows[:, at])
@@ -74,7 +76,8 @@ class PandasFrame(Frame):
             return frame_of(self.rows.sparse.to_coo()).rows
         is_single = all(getattr(dtype, "numpy_dtype", dtype) == np.float32 for dtype in dtypes)
         gaps = {} if all(isinstance(dtype, np.dtype) for dtype in dtypes) else {"na_value": np.nan}
-        return self.rows.to_numpy(np.float32 if is_single else np.float64, **gaps)
+        values = self.rows.to_numpy(np.float32 if is_single else np.float64, **gaps)
+        return _unrounded(values, any(dtype.kind != "f" for dtype in dtypes))
 
     def column(self, at: int) -> Any:
         return self.rows.iloc[:, at]
@@ -117,7 +120,8 @@ class OtherFrame(Frame):
         if not all(dtype.is_integer() or dtype.is_float() for dtype in dtypes):
             return None
         values = _floats(self.rows.to_numpy())
-        return values if set(map(str, dtypes)) == {"Float32"} else values.astype(np.float64, copy=False)
+        values = values if set(map(str, dtypes)) == {"Float32"} else values.astype(np.float64, copy=False)
+        return _unrounded(values, any(dtype.is_integer() for dtype in dtypes))
 
     def column(self, at: int) -> Any:
         return self.rows.get_column((self.labels or ())[at])
@@ -128,6 +132,8 @@ class OtherFrame(Frame):
         column, dtype = self.column(at), self.dtypes[at]
         if dtype.is_nested():
             raise NotCells(name, str(dtype))
+        if dtype.is_integer() and column.null_count():  # NumPy would get floats.
+            return from_values(name, np.array(column.to_list(), object))
         if dtype not in (nw.Categorical, nw.Enum):
             return from_values(name, column.to_numpy())
         cells = from_values(name, np.array(column.to_list(), object))
@@ -168,14 +174,21 @@ def _array(rows: Any) -> np.ndarray:
         return np.where(rows.mask, np.array(None), np.asarray(rows, object))
     try:
         array = np.asarray(rows)
-        # Beside text, NumPy would spell NaN as `nan`.
-        return np.asarray(rows, object) if array.dtype.kind in "US" and array is not rows else array
+        # Beside text, NumPy would spell NaN as `nan`, and beside floats it would round whole numbers.
+        is_mixed = array is not rows and (
+            array.dtype.kind in "US" or (array.dtype == np.float64 and may_be_rounded(array))
+        )
+        return np.asarray(rows, object) if is_mixed else array
     except ValueError as error:
         raise KdslError(f"the rows do not make a table: {error}") from None
 
 
 def _floats(values: Any) -> Any:
     return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+
+
+def _unrounded(values: np.ndarray, had_integers: bool) -> np.ndarray | None:
+    return None if had_integers and may_be_rounded(values) else values
 
 
 def _well_formed(rows: Any) -> Any:

@@ -8,6 +8,7 @@ from scipy.sparse import coo_array, csr_array
 
 from kdsl.language.errors import KdslError
 from kdsl.table.memory import require_memory
+from kdsl.table.table import may_be_rounded
 
 NARROW = 1000
 DENSE_SHARE = 0.1
@@ -29,6 +30,8 @@ def canonical(matrix: Any) -> csr_array:
         rows = csr_array(matrix)
     except ValueError as error:
         raise KdslError(f"the sparse matrix is malformed: {error}") from None
+    if rows.dtype.kind in "iu" and may_be_rounded(rows.data):
+        raise KdslError("the sparse matrix has whole numbers too long for float64; round them with `astype`")
     if rows.dtype != np.float32:
         rows.data = rows.data.astype(np.float64, copy=False)
     if not rows.has_canonical_format:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 Kind = Literal["number", "truth", "date", "levels", "text"]
+EXACT_UP_TO = 2**53  # Past this, float64 does not hold every whole number.
 KINDS: tuple[Kind, ...] = ("number", "truth", "date", "levels", "text")
 
 
@@ -18,9 +19,14 @@ class Field(NamedTuple):
     levels: tuple[str, ...] = ()  # of levels and text: the spellings, sorted, and without the gap
     style: str = ""  # how its cells were written, for later rows: a decimal mark, or the order in a date
     fault: str = ""  # why a column that seems meant as numbers or dates was read as text
+    is_rounded: bool = False  # whether whole numbers in it lost digits
 
 
 NUMBER = Field()
+
+
+def may_be_rounded(numbers: np.ndarray) -> bool:
+    return bool((numbers >= EXACT_UP_TO).any() or (numbers <= -EXACT_UP_TO).any())
 
 
 class Layout(NamedTuple):

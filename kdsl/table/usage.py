@@ -69,6 +69,21 @@ def computed_columns(terms: Sequence[Term], binder: Binder, unfilled: bool = Fal
     return {at for term in operands for at in binder.origins(term)} - {-1}
 
 
+def compared_columns(terms: Sequence[Term], binder: Binder) -> set[int]:
+    """Those whose cells bound terms test for equality."""
+    sides = {arg for term in postorder(terms) if term.op in ("eq", "ne") for arg in term.args}
+    return {at for term in sides for at in binder.origins(term)} - {-1}
+
+
+def require_exact(layout: Layout, columns: set[int]) -> None:
+    for at in sorted(columns & layout.fields.keys()):
+        if layout.fields[at].is_rounded:
+            raise KdslError(
+                f"the column {shown(layout.name(at))} has whole numbers too long for float64 to tell apart; "
+                "to compare them, make it categorical, or put a letter before each"
+            )
+
+
 def require_numbers(layout: Layout, columns: set[int]) -> None:
     for at in sorted(columns & layout.fields.keys()):
         if has_words(field := layout.fields[at]):

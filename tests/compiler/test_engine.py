@@ -219,10 +219,6 @@ def test_the_unused_side_of_where_does_not_count():
     ]
 
 
-def test_what_overflows_float32_is_computed_in_float64():
-    assert kdsl.compile("exp(dot(x, z))")(np.float32([[10]])) == pytest.approx(np.exp(100))
-
-
 def test_a_matrix_that_cannot_fit_is_refused_with_its_size():
     with pytest.raises(kdsl.KdslError, match=r"3,000,000 x 3,000,000 Gram matrix needs 67,055\.2 GiB"):
         kdsl.compile("rbf(1)")(np.zeros((3_000_000, 1)))

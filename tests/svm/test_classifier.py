@@ -148,6 +148,20 @@ def test_a_large_fit_holds_no_gram_matrix():
     assert peak < 8 * len(X) ** 2 / 20
 
 
+def test_a_kernel_on_one_named_column_fits_a_frame():
+    X, y = classes(60)
+    frame = pd.DataFrame({"town": ["a", "b"] * 30, "height": X[:, 1], "age": 40 + 5 * X[:, 0]})
+    gram = np.minimum.outer(*[frame["age"].to_numpy()] * 2)
+    ours, theirs = KernelSVC("min(x.age, z.age)").fit(frame, y), SVC(kernel="precomputed").fit(gram, y)
+    np.testing.assert_allclose(ours.decision_function(frame), theirs.decision_function(gram), atol=0.01)
+
+
+def test_a_power_of_a_kernel_fits():
+    X, y = classes(60)
+    ours, theirs = KernelSVC(compile("rbf(0.1)") ** 2).fit(X, y), SVC(gamma=0.2).fit(X, y)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=0.01)
+
+
 def test_the_kernel_is_vetted():
     X, y = classes(40)
     with pytest.raises(KdslError, match="symmetric"):
