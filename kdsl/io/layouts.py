@@ -38,6 +38,5 @@ def _field_from(record: Record) -> Field:
     kind, levels = get_choice(record, "kind", KINDS), tuple(get_list(record, "levels", str))
     require(len(set(levels)) == len(levels), "a level is repeated")
     require(kind == "levels" or not levels, "a column of another kind has levels")
-    return Field(
-        kind, levels, get_choice(record, "style", STYLES.get(kind, ("",))), get(record, "fault", str)
-    )
+    style = get_choice(record, "style", STYLES.get(kind, ("",)))
+    return Field(kind, levels, style, get(record, "fault", str), record.get("is_rounded") is True)
