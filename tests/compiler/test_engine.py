@@ -1,3 +1,4 @@
+import os
 import re
 import tracemalloc
 
@@ -11,7 +12,7 @@ from strategies import expressions, numpy_gram, rows
 import kdsl
 from kdsl.compiler import engine, tiles
 from kdsl.compiler.engine import Engine
-from kdsl.compiler.lanes import ROW_BYTES
+from kdsl.compiler.internals import target_has
 from kdsl.compiler.workspace import Workspace
 from kdsl.language.expansion import expand
 
@@ -89,7 +90,8 @@ def test_exp_and_tanh_are_vector_instructions(monkeypatch, tmp_path):
     monkeypatch.setenv("KDSL_CACHE_DIR", str(tmp_path))
     shape = kdsl.compile(MIX).bind(rows(1)).plan.shape()
     assembly = tiles.tile_function.__wrapped__(shape, np.dtype(float))._library.get_asm_str()
-    assert re.search("zmm" if ROW_BYTES == 256 else r"ymm|mulpd|\.2d", assembly)
+    assert re.search("zmm" if target_has("avx512f") else r"ymm|mulpd|\.2d", assembly)
+    assert os.environ.get("NUMBA_CPU_NAME") != "generic" or "vfmadd" not in assembly
     assert not re.search(r"\b_?(exp|tanh|pow|log)\b", assembly)
 
 
