@@ -124,6 +124,7 @@ def evolve(
     kdsl evolve data.libsvm --method ktree --set population=200
     """
     from kdsl.cli.evolve import run
+    from kdsl.cli.folder import claim_folder
 
     search = SearchOptions(
         method,
@@ -138,17 +139,10 @@ def evolve(
         scheduler,
         max_columns,
     )
-    if not run(
-        DataOptions(data, target, drop, keep, groups, task, missing, encoding, time),
-        search,
-        output,
-        test,
-        cv,
-        resume,
-        force,
-        as_json,
-    ):
-        raise typer.Exit(INTERRUPTED)
+    source = DataOptions(data, target, drop, keep, groups, task, missing, encoding, time)
+    with claim_folder(output, resume, force) as folder:
+        if not run(source, search, folder, test, cv, resume, force, as_json):
+            raise typer.Exit(INTERRUPTED)
 
 
 @app.command()

@@ -4,16 +4,16 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
 from pathlib import Path
 from time import monotonic
 
 from kdsl.cli.console import print_json, progress, tell
+from kdsl.cli.folder import CHECKPOINT, KERNEL, MODEL, REPORT
 from kdsl.cli.options import DataOptions, SearchOptions
-from kdsl.cli.summary import KERNEL_FILE, Summary
+from kdsl.cli.summary import Summary
 from kdsl.io.data import load_data
 from kdsl.io.dataset import Data
-from kdsl.io.files import atomic_write, ensure_writable
+from kdsl.io.files import atomic_write
 from kdsl.io.records import record_bytes
 from kdsl.language.errors import KdslError
 from kdsl.model.metrics import METRICS, metric_named
@@ -24,17 +24,13 @@ from kdsl.scoring.procedure import assessed
 from kdsl.search.estimators import EvolvedKernelModel
 from kdsl.splits.splitter import Splitter
 
-KERNEL, MODEL, REPORT, CHECKPOINT = FILES = KERNEL_FILE, "model.kdsl", "report.html", "search.checkpoint"
-DEFAULT_FOLDER = "kdsl-out"
-
 
 def run(
-    source: DataOptions, options: SearchOptions, folder: Path | None, test: str | None, cv: int | None,
+    source: DataOptions, options: SearchOptions, folder: Path, test: str | None, cv: int | None,
     resume: bool, force: bool, as_json: bool,
 ) -> bool:  # fmt: skip
     """False if the user interrupted it; the best so far is then saved and printed."""
-    started, folder = monotonic(), folder or _default_folder(reuse=resume or force)
-    _claim(folder, resume, force)
+    started = monotonic()
     finished = None if force or not (folder / REPORT).exists() else load_model(folder / MODEL)
     data = source.load()
     model = options.estimator(data).set_params(checkpoint=folder / CHECKPOINT, resume=resume)
@@ -61,27 +57,6 @@ def run(
         _write(summary, report)
         print_json(summary.record()) if as_json else print(summary.text(brief=sys.stdout.isatty()))
     return not summary.interrupted
-
-
-def _default_folder(reuse: bool) -> Path:
-    """The first that is free, or with `reuse` the last that is not."""
-    last = Path(DEFAULT_FOLDER)
-    for folder in (Path(DEFAULT_FOLDER + f"-{number}" * (number > 1)) for number in count(1)):
-        if not folder.exists():
-            break
-        last = folder
-    return last if reuse else folder
-
-
-def _claim(folder: Path, resume: bool, force: bool) -> None:
-    for name in FILES:
-        ensure_writable(folder / name)
-    present = [name for name in FILES if (folder / name).exists()]
-    if present and not force and not (resume and CHECKPOINT in present):
-        onward = " --resume to go on with its search, or" if CHECKPOINT in present else ""
-        raise KdslError(
-            f"{folder / present[0]} exists; choose another -o, or pass{onward} --force to replace it"
-        )
 
 
 def _plan(data: Data, source: DataOptions, options: SearchOptions, test: str | None, cv: int | None) -> Plan:

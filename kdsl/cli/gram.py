@@ -15,15 +15,19 @@ from kdsl.compiler.engines import engine_for
 from kdsl.io.data import load_data
 from kdsl.io.dataset import Data
 from kdsl.io.files import atomic_write
+from kdsl.language.program import Program
 
 BLOCK_VALUES = 2**22
 
 
 def run(kernel: str, path: str, source: DataOptions, output: Path | None, force: bool) -> None:
-    """The rows of `path` against those of `source`, written a block at a time."""
     program = kernel_argument(kernel)
-    if output:
-        claim_output(output, force)
+    with claim_output(output, force) if output else nullcontext():
+        _write(program, path, source, output)
+
+
+def _write(program: Program, path: str, source: DataOptions, output: Path | None) -> None:
+    """The rows of `path` against those of `source`, a block at a time."""
     training = source.load(need_labels=False)
     data, training = (training, training) if path == source.path else _alike(path, source, training)
     program, intake, columns = on_file(program, training)

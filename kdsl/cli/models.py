@@ -9,9 +9,9 @@ from kdsl.model.metrics import metric_named
 
 
 def fit(source: DataOptions, options: MachineOptions, output: Path, force: bool, as_json: bool) -> None:
-    claim_output(output, force)
-    model = options.trained(source.load())
-    model.save(output)
+    with claim_output(output, force):
+        model = options.trained(source.load())
+        model.save(output)
     vectors, remarks = model.expansions[0].vectors.shape[0], model.remarks()
     if as_json:
         texts = {"model": str(output), "kernel": str(model.program), "formula": model.program.formula}

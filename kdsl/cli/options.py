@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -173,10 +175,12 @@ def on_file(program: "Program", data: "Data", scale: bool = False) -> tuple["Pro
     return program, intake.for_kernels([program], table), table
 
 
-def claim_output(path: Path, force: bool) -> None:
+@contextmanager
+def claim_output(path: Path, force: bool) -> Iterator[None]:
     """Fails before any work if the result could not be written, or would replace an earlier one unasked."""
-    from kdsl.io.files import ensure_writable
+    from kdsl.io.claims import claimed
 
-    ensure_writable(path)
-    if path.is_file() and not force:
-        raise KdslError(f"{path} exists; choose another -o, or pass --force to replace it")
+    with claimed(path):
+        if path.is_file() and not force:
+            raise KdslError(f"{path} exists; choose another -o, or pass --force to replace it")
+        yield

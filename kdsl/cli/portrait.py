@@ -26,8 +26,14 @@ def run(kernel: str, source: DataOptions | None, output: Path, force: bool) -> N
     program = kernel_argument(kernel)
     if output.suffix.lower() not in FORMATS:
         raise KdslError(f"the picture's name ends in one of {', '.join(FORMATS)}")
-    claim_output(output, force)
-    program, rows, order = _from_file(program, source) if source else _random_rows(program)
+    with claim_output(output, force):
+        figure = _drawn(*(_from_file(program, source) if source else _random_rows(program)))
+        with atomic_write(output) as file:
+            figure.savefig(file, format=output.suffix[1:].lower(), dpi=110)
+    tell(f"wrote {output}")
+
+
+def _drawn(program: Program, rows: Table, order: str) -> Figure:
     figure = Figure(figsize=(13, 4), layout="constrained")
     figure.suptitle(shortened(str(program.body), 130), family="monospace", parse_math=False)
     shape, matrix, spectrum = figure.subplots(1, 3)
@@ -36,9 +42,7 @@ def run(kernel: str, source: DataOptions | None, output: Path, force: bool) -> N
     figure.colorbar(matrix.imshow(gram, interpolation="nearest"), ax=matrix)
     matrix.set_title(f"Gram matrix, rows by {order}")
     _draw_spectrum(spectrum, gram)
-    with atomic_write(output) as file:
-        figure.savefig(file, format=output.suffix[1:].lower(), dpi=110)
-    tell(f"wrote {output}")
+    return figure
 
 
 def _from_file(program: Program, source: DataOptions) -> tuple[Program, Table, str]:

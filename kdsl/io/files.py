@@ -18,7 +18,7 @@ PathLike = str | os.PathLike[str]
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` when the block ends. On any failure the earlier file stays."""
     with os_errors("write", path):
-        if _is_stream(Path(path)):
+        if is_stream(Path(path)):
             with Path(path).open("wb") as file:
                 yield file
             return
@@ -40,7 +40,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 def ensure_writable(path: PathLike) -> None:
     """Fail now if `atomic_write(path)` is bound to fail later. Leaves nothing behind."""
     with os_errors("write", path):
-        if _is_stream(Path(path)):
+        if is_stream(Path(path)):
             return
         target = Path(os.path.realpath(path))
         if target.is_dir():
@@ -73,5 +73,5 @@ def naming(path: PathLike) -> Iterator[None]:
         raise KdslError(f"{path}: {error}") from error.__cause__
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
