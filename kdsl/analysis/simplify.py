@@ -19,7 +19,7 @@ from kdsl.language.binding import possible_columns
 from kdsl.language.errors import KdslError
 from kdsl.language.expansion import Expander, Function, expand, prelude_scope
 from kdsl.language.maps import open_parts
-from kdsl.language.primitives import PRIMITIVES
+from kdsl.language.primitives import PRIMITIVES, REDUCTIONS
 from kdsl.language.program import Program
 from kdsl.language.programs import as_program, names_in, parse, without_unused
 from kdsl.language.scales import MAPS
@@ -69,7 +69,7 @@ class Simplifier:
         self.declared = {item.name for item in start.declarations}
         self.holes: dict[Term, Term] = {}
         self.texts: dict[Term, Expression] = {}
-        self.partial: set[Term] = set()
+        self.partial: set[Term] = set()  # the holes that no rewrite may drop
         if "linear" in names_in(start) - self.declared:
             self.texts[canonical(expand(parse("linear()")))] = call("linear")
         self.render = Renderer(self.texts, self.declared)
@@ -144,12 +144,17 @@ class Simplifier:
             if "swap" not in self.declared:
                 self.texts[swapped] = call("swap", node)
             self.texts[hole] = node
-            if not Ranges().is_total(meaning):
+            if not Ranges().is_total(meaning) or _may_widen(meaning):
                 self.partial |= {hole, swapped}
         return self.holes[meaning]
 
     def is_total(self, form: Term) -> bool:
         return self.shorten.ranges.is_total(form) and self.partial.isdisjoint(postorder([form]))
+
+
+def _may_widen(meaning: Term) -> bool:
+    """A fitted map stretches what it meets over a column's levels, so it counts even where it cancels."""
+    return any(part.op == "fitted" for part in postorder([meaning], lambda part: part.op not in REDUCTIONS))
 
 
 def _is_table(node: Expression) -> bool:

@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from strategies import WIDTH, expressions, numpy_gram, rows
 
 from kdsl.analysis.check import check
 from kdsl.analysis.simplify import Simplifier, simplify
+from kdsl.compiler.kernel import compile
 from kdsl.language.binding import Binder
 from kdsl.language.evaluation import reference_gram
 from kdsl.language.expansion import expand
@@ -64,6 +66,21 @@ def test_what_is_undefined_stays_so(text):
     expected = gram(parse(text), points, points)
     assert not np.isfinite(expected).all()
     np.testing.assert_array_equal(np.isfinite(gram(simplify(text), points, points)), np.isfinite(expected))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("sum(standard(x) - standard(x) - [1, 1]) + 2", -2),
+        ("sum(0 * rank(x) * rank(z) + [1, 5]) + 0", 16),
+        ("prod([2] + standard(x.town) - standard(x.town)) * 1", 8),
+        ("let u = onehot(x)\nsum((u + 1) * [1, 1] - u * [1, 1])", 4),
+    ],
+)
+def test_a_map_that_cancels_still_counts_its_levels(text, expected):
+    table = pd.DataFrame({"age": [1.0, 2, 4], "town": ["a", "b", "c"]})
+    for program in (parse(text), simplify(text)):
+        np.testing.assert_allclose(compile(program).fitted(table)(table), expected)
 
 
 @given(expressions(4))
