@@ -21,7 +21,7 @@ from kdsl.language.notation import number_text
 from kdsl.language.program import Program
 from kdsl.language.programs import as_program
 from kdsl.language.tables import Columns
-from kdsl.language.terms import with_values
+from kdsl.language.terms import Term, with_values
 from kdsl.table.fitting import fitted
 from kdsl.table.reading import as_table
 from kdsl.table.table import Table
@@ -47,17 +47,14 @@ def check(source: Any, data: Any = None, names: Sequence[str] | None = None) -> 
     symmetric = provably_symmetric(term)
     proof, unmet = _met(conditional_proof(term, program.values, program.ranges), table)
     if not proof and not (found and (symmetric or found.eigenvalue is None)):
-        found = search.counterexample(symmetric) or found
+        found = _counterexample(search, symmetric) or found
     if found and found.eigenvalue is None:
         return report(False, str(found), False, "it is not symmetric", counterexample=found)
-    if not symmetric or not (proof or found or unmet):
-        from kdsl.analysis.rewriting import expanded, symmetric_when_expanded
+    if not (proof or found or unmet):
+        from kdsl.analysis.rewriting import expanded
 
-        symmetric = symmetric or symmetric_when_expanded(term)
-        if not (proof or found or unmet):
-            proof, unmet = _met(conditional_proof(expanded(term), program.values, program.ranges), table)
-    if symmetric or proof:
-        how = "exchanging x and z gives the same formula" if symmetric else "the proof of PSD shows it"
+        proof, unmet = _met(conditional_proof(expanded(term), program.values, program.ranges), table)
+    if how := _how_symmetric(term, bool(proof)):
         report = partial(report, True, how)
     else:
         report = partial(report, None, "there is no proof, and no pair of rows that was tried refutes it")
@@ -98,8 +95,27 @@ def _fault(program: Program) -> tuple[Counterexample | None, Proof | None]:
         inputs = possible_columns(term, program.inputs)
     except KdslError:
         return None, None  # Binding it to the data will say what is wrong.
-    found = Search(term, inputs, [{}]).counterexample(provably_symmetric(term))
+    found = _counterexample(Search(term, inputs, [{}]), provably_symmetric(term))
     return found, conditional_proof(term, {}, {}) if found else None
+
+
+def _counterexample(search: Search, is_symmetric: bool) -> Counterexample | None:
+    found = search.counterexample(is_symmetric)
+    if is_symmetric or (found and found.eigenvalue is None):
+        return found
+    from kdsl.analysis.precise import asymmetric_pair
+
+    return asymmetric_pair(search) or found
+
+
+def _how_symmetric(term: Term, is_psd: bool) -> str | None:
+    if provably_symmetric(term):
+        return "exchanging x and z gives the same formula"
+    if is_psd:
+        return "the proof of PSD shows it"
+    from kdsl.analysis.reduction import symmetry_proof
+
+    return symmetry_proof(term)
 
 
 def _met(proof: Proof | None, table: Table | None) -> tuple[Proof | None, str]:

@@ -1,6 +1,7 @@
 """A search over widths, scales and kinds of rows for a Gram matrix that is asymmetric or indefinite."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -36,12 +37,15 @@ class Counterexample:
     names: tuple[str, ...] | None = None
     params: Mapping[str, float] = field(default_factory=dict)
     layout: Layout | None = None  # of the user's own rows, to spell their levels and dates
+    gap: float | None = None  # k(a, b) - k(b, a), where it is too small to be read from `gram`
 
     def __str__(self) -> str:
         values = listed([f"{name} = {value:g}" for name, value in self.params.items()])
         start = f"with {values}, " if values else ""
         if self.eigenvalue is None:
             a, b = self.rows()
+            if self.gap is not None:
+                return f"{start}k(a, b) - k(b, a) = {self.gap:.3g} for a = {a} and b = {b}"
             there, back = self.gram[0, 1], self.gram[1, 0]
             return f"{start}k(a, b) = {there:.9g} but k(b, a) = {back:.9g} for a = {a} and b = {b}"
         rows = "1 row" if len(self.points) == 1 else f"{len(self.points)} rows"
@@ -157,13 +161,15 @@ class Search:
                 break
         return found
 
-    def grams(self) -> Iterator[tuple[Probe, Array, Array]]:
+    def probes(self) -> Iterator[list[Probe]]:
+        """For each setting that the kernel takes, one for each input."""
         for values in self.settings:
+            with suppress(KdslError):
+                yield [Probe(self.term, columns, values) for columns in self.inputs]
+
+    def grams(self) -> Iterator[tuple[Probe, Array, Array]]:
+        for probes in self.probes():
             random, budget = np.random.default_rng(0), SEARCH_BUDGET // min(len(self.settings), 4)
-            try:
-                probes = [Probe(self.term, columns, values) for columns in self.inputs]
-            except KdslError:
-                continue
             for (count, scale), kind, probe in product(DRAWS, ("normal", "positive", "lattice"), probes):
                 shape = probe.affordable(count, MATRIX_BUDGET), probe.columns.width
                 points, gram = probe.defined(_rows(kind, scale, shape, random))

@@ -86,6 +86,7 @@ class Report:
             "counterexample": found
             and {
                 "eigenvalue": found.eigenvalue,
+                "gap": found.gap,
                 "params": dict(found.params),
                 "points": [
                     [value if value == value else None for value in row] for row in found.points.tolist()

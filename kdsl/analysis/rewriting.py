@@ -9,9 +9,9 @@ from typing import Any
 
 import sympy
 
-from kdsl.analysis.canonical import ZERO, added, canonical, factors, multiplied, split, summands
+from kdsl.analysis.canonical import added, canonical, factors, multiplied, split, summands
 from kdsl.analysis.intervals import Ranges
-from kdsl.analysis.products import Product, mirrored, without_zeros
+from kdsl.analysis.products import Product, without_zeros
 from kdsl.analysis.symbolic import from_sympy, symbol
 from kdsl.language.terms import Term, make, postorder
 
@@ -157,14 +157,6 @@ def expanded(term: Term) -> Term:
         return next(polynomial.faithful([polynomial.expanded()], ranges.is_total), form)
 
     return _bottom_up(canonical(term), multiplied_out)
-
-
-def symmetric_when_expanded(term: Term) -> bool:
-    try:
-        gap = added([(expanded(term), 1), (expanded(mirrored(term)), -1)])
-    except ArithmeticError:
-        return False
-    return without_zeros(gap) is ZERO
 
 
 def _bottom_up(root: Term, rewrite: Callable[[Term], Term]) -> Term:

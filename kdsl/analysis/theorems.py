@@ -116,7 +116,7 @@ def arc_cosine(prover: Prover, form: Term) -> Step | None:
             named = {Term("param", value=name): term for name, term in (("t", angle), ("s", s), ("c", c))}
             instance = canonical(substitute(shape, named))
             weights = [parts.get(part, 0) / value for part, value in summands(instance).items() if part.rows]
-            if 0 < min(weights) <= max(weights) <= ROUNDING * min(weights):
+            if weights and 0 < min(weights) <= max(weights) <= ROUNDING * min(weights):
                 instance = scaled(weights[0], instance)
                 if rest := prover.psd(_less(form, instance)):
                     return Step(form, "PSD", ARC_COSINE, (step, rest) if rest.term.rows else (step,))

@@ -65,7 +65,7 @@ def _places(cells: Array, levels: Array) -> Array:
 
 
 def _elementary_symmetric(values: Array, order: int) -> Array:
-    sums = np.zeros((*values.shape[:-1], min(order, values.shape[-1] + 1) + 1))
+    sums = np.zeros((*values.shape[:-1], min(order, values.shape[-1] + 1) + 1), values.dtype)
     sums[..., 0] = 1
     for column in range(values.shape[-1]):
         sums[..., 1:] += values[..., column, None] * sums[..., :-1]

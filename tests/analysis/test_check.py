@@ -155,10 +155,11 @@ def test_asymmetry_is_refuted_with_a_pair_of_rows(text):
         vet(parse(text))
 
 
-def test_symmetry_falls_back_on_expansion():
-    assert check("tanh(dot(x, z + 1) + sum(z))").symmetric is True
-    assert check("tanh(x[0] * (z[0] + 1) + z[0])").symmetric is True
-    assert check("where(x[0] < z[0], x[0], z[0])").symmetric is None
+@pytest.mark.parametrize("bounds", ["[0, 1]", "[0, 2]", "[-3, 1]"])
+@pytest.mark.parametrize("angle", ["acos(p)", "sin(acos(p))", "acos(p / 2)^2"])
+def test_an_angle_that_reads_no_row_gets_a_verdict(angle, bounds):
+    report = check(f"param p = 0.5 in {bounds}\n{angle} * rbf() - linear()")
+    assert (report.symmetric, report.psd) == (True, False)
 
 
 @pytest.mark.parametrize(
