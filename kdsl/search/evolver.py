@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Generator
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -13,7 +13,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
-from threadpoolctl import ThreadpoolController
 
 from kdsl.analysis.check import vet
 from kdsl.compiler.kernel import compile
@@ -24,6 +23,8 @@ from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.language.programs import parse
 from kdsl.model.intake import Intake
 from kdsl.search.auto.format_1 import best_kernels
+from kdsl.search.blas import one_blas_thread
+from kdsl.search.blas import thread_pools as thread_pools
 from kdsl.search.cluster import cluster_at
 from kdsl.search.ledger import Ledger, OtherRows, Retyped
 from kdsl.search.loop import Search, on_threads
@@ -38,11 +39,6 @@ from kdsl.table.spelling import shown
 from kdsl.table.table import Table
 
 Result = TypeVar("Result")
-
-
-@cache
-def thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 class Evolver(BaseEstimator):
@@ -113,8 +109,7 @@ class Evolver(BaseEstimator):
             )
             problem = replace(problem, start=(*problem.start, *map(parse, ledger.inherited)))
         cluster = cluster_at(self.scheduler) if self.scheduler else nullcontext(on_threads)
-        # One BLAS thread for each candidate: that is faster, and its rounding is the same for any `n_jobs`.
-        with cluster as evaluator, limited_to(self.n_jobs), thread_pools().limit(limits=1):
+        with cluster as evaluator, limited_to(self.n_jobs), one_blas_thread():
             search = Search(self.seed_, ledger, self.max_evaluations, self.max_time, evaluator, self._watch)
             try:
                 yield from method.run(search, problem)

@@ -14,6 +14,7 @@ import numpy as np
 
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.threads import PATIENCE_SECONDS, in_background, parallel_map
+from kdsl.search.blas import one_blas_thread
 from kdsl.search.ledger import DISCARDED, KEY_BYTES, Ledger, Score
 
 CHECKPOINT_SECONDS = 1.0
@@ -68,7 +69,8 @@ def on_threads(
 
     def evaluate(at: int) -> None:
         if wanted and proceed():
-            deliver(at, score_of(fitness, genomes[at]))
+            with one_blas_thread():
+                deliver(at, score_of(fitness, genomes[at]))
 
     try:
         done = in_background(partial(parallel_map, evaluate, range(len(genomes))))
