@@ -14,9 +14,8 @@ class Workers:
         """Of all that are there now. Each is checked when it is first seen."""
         present = self.client.nthreads()
         if new := present.keys() - self.checked:
-            for worker, version in self.client.run(
-                _version_reader(), workers=[*new], on_error="ignore"
-            ).items():
+            versions = self.client.run(_version_reader(), workers=[*new], on_error="ignore")
+            for worker, version in versions.items():
                 if version != self.version:
                     raise KdslError(
                         f"the worker at {worker} has {version}, and this machine has {self.version}; "
