@@ -15,6 +15,7 @@ from kdsl.compiler.engines import engine_for
 from kdsl.io.data import load_data
 from kdsl.io.dataset import Data
 from kdsl.io.files import atomic_write
+from kdsl.language.notation import number_text
 from kdsl.language.program import Program
 
 BLOCK_VALUES = 2**22
@@ -67,7 +68,7 @@ def _numeric_labels(data: Data) -> list[str]:
     if data.y is None:
         return ["0"] * len(data.table)
     if data.y.dtype.kind in "if":
-        return data.schema.spell(data.y)
+        return [*map(number_text, _without_subnormals(data.y).tolist())]
     codes = {name: str(code) for code, name in enumerate(data.schema.classes)}
     tell("note: LIBSVM's labels are numbers, so " + ", ".join(map(" is ".join, codes.items())))
     return [codes.get(label, str(len(codes))) for label in data.schema.spell(data.y.tolist())]
@@ -76,6 +77,11 @@ def _numeric_labels(data: Data) -> list[str]:
 def _precomputed(labels: list[str], blocks: Iterator[np.ndarray], width: int) -> Iterator[bytes]:
     """Each line is the label, the row's number as feature 0, and its kernel values."""
     line = "%s 0:%d" + "".join(f" {column}:%.17g" for column in range(1, width + 1)) + "\n"
-    rows = (row for block in blocks for row in block)
+    rows = (row for block in blocks for row in _without_subnormals(block))
     for number, (label, row) in enumerate(zip(labels, rows, strict=True), 1):
         yield (line % (label, number, *row.tolist())).encode()
+
+
+def _without_subnormals(values: np.ndarray) -> np.ndarray:
+    """LIBSVM takes C's report of an underflow for a wrong input."""
+    return np.where(np.abs(values) <= sys.float_info.min, 0, values)

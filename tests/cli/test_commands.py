@@ -144,6 +144,20 @@ def test_libsvm_reads_the_gram_matrix_and_agrees(run, files):
     )
 
 
+@pytest.mark.skipif(not shutil.which("svm-train"), reason="needs LIBSVM's command-line tools")
+@pytest.mark.parametrize(
+    ("labels", "options"), [(["1,5", "1e-310", "2,5"], ["-s", "3"]), (["1 000", "−1", "−1"], [])]
+)
+def test_libsvm_takes_subnormal_values_and_any_spelling_of_a_label(run, labels, options):
+    rows = "".join(f"{a};{label}\n" for a, label in zip(["0", "1,5", "27"], labels, strict=True))
+    Path("t.csv").write_text(f"a;y\n{rows}", encoding="utf-8")
+    run("gram", "rbf(1)", "t.csv", "-o", "g")
+    subprocess.run(["svm-train", "-q", "-t", "4", *options, "g", "model"], check=True)
+    expected = rbf_kernel([[0], [1.5], [27]], gamma=1)
+    assert 0 < expected[0, 2] < 1e-308
+    np.testing.assert_allclose(load_svmlight_file("g")[0].toarray()[:, 1:], expected, atol=1e-307)
+
+
 def test_plot(run, files):
     run("plot", 'chi2() on x["$a_", "b"]')
     run("plot", "sigmoid(0.01, -1)", files[0], "-o", "k.svg")
