@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from kdsl.cli.console import announce_compiling, tell, tell_warnings
+from kdsl.cli.console import announce_compiling, escape_what_streams_cannot_encode, say, tell, tell_warnings
 from kdsl.cli.options import DataOptions, MachineOptions, SearchOptions
 from kdsl.language.errors import KdslError
 
@@ -60,7 +60,7 @@ def _version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"kdsl {version('kdsl')}")
+        say(f"kdsl {version('kdsl')}")
         raise typer.Exit
 
 
@@ -345,6 +345,7 @@ def kernels(as_json: Json = False) -> None:
 def main(words: list[str]) -> None:
     # A space keeps a kernel such as `-dot(x, z)` from being read as options.
     arguments = [" " * bool(re.match(r"-(?![-oC]).*[(\[*+]", word)) + word for word in words]
+    escape_what_streams_cannot_encode()
     try:
         with tell_warnings(), announce_compiling():
             app(arguments, prog_name="kdsl")

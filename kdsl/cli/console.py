@@ -1,23 +1,48 @@
-"""What the user sees while a command works. Results go to stdout, and everything here to stderr."""
+"""All text for the user: results on stdout, and the rest on stderr. None of it can steer a terminal."""
 
+import io
 import json
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+# Control characters but tabs and newlines, other line breaks, and the marks that reorder a line.
+_STEERING = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+
+
+def escaped(text: str) -> str:
+    return ascii(text)[1:-1]
+
+
+def inert(text: str, is_cell: bool = False) -> str:
+    """A cell also stays on its line."""
+    return re.sub(f"[{_STEERING}\n]" if is_cell else f"[{_STEERING}]", lambda found: escaped(found[0]), text)
+
+
+def escape_what_streams_cannot_encode() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def say(*lines: str) -> None:
+    print(inert("\n".join(lines)))
+
 
 def tell(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(inert(text), file=sys.stderr, flush=True)
 
 
 def print_json(record: Any) -> None:
-    print(json.dumps(record, indent=1))
+    say(json.dumps(record, indent=1))
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    rows = [[inert(cell, is_cell=True) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

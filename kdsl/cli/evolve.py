@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from time import monotonic
 
-from kdsl.cli.console import print_json, progress, tell
+from kdsl.cli.console import print_json, progress, say, tell
 from kdsl.cli.folder import CHECKPOINT, KERNEL, MODEL, REPORT
 from kdsl.cli.options import DataOptions, SearchOptions
 from kdsl.cli.summary import Summary
@@ -55,7 +55,7 @@ def run(
     summary.seconds = monotonic() - started
     with _uninterrupted():
         _write(summary, report)
-        print_json(summary.record()) if as_json else print(summary.text(brief=sys.stdout.isatty()))
+        print_json(summary.record()) if as_json else say(summary.text(brief=sys.stdout.isatty()))
     return not summary.interrupted
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from kdsl.cli.console import print_json
+from kdsl.cli.console import print_json, say
 from kdsl.cli.options import DataOptions, kernel_argument, on_file
 from kdsl.language import prelude
 
@@ -21,7 +21,7 @@ def check(kernel: str, source: DataOptions | None, as_json: bool) -> bool:
     if source:
         program, _, rows = on_file(program, _in_order_of(program, source.load(need_labels=False)))
     report = check(program, rows)
-    print_json(report.to_record()) if as_json else print(report)
+    print_json(report.to_record()) if as_json else say(str(report))
     return report.psd is True
 
 
@@ -41,7 +41,7 @@ def catalogue(as_json: bool) -> None:
         print_json([entry._asdict() for entry in prelude.catalogue()])
         return
     for group, entries in groupby(prelude.catalogue(), lambda entry: entry.group):
-        print(f"{group}\n")
+        say(f"{group}\n")
         for entry in entries:
             details = entry.summary, f"Ranges: {entry.ranges}", f"Source: {entry.source}"
-            print(f"  {entry.signature} = {entry.formula}", *details, sep="\n      ", end="\n\n")
+            say(f"  {entry.signature} = {entry.formula}", *(f"      {line}" for line in details), "")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from kdsl.cli.console import print_json, shortened, table, tell
+from kdsl.cli.console import print_json, say, shortened, table, tell
 from kdsl.cli.options import DataOptions, MachineOptions, claim_output
 from kdsl.model.metrics import metric_named
 
@@ -18,7 +18,7 @@ def fit(source: DataOptions, options: MachineOptions, output: Path, force: bool,
         print_json(texts | {"C": model.C_, "support_vectors": vectors, "remarks": remarks})
     else:
         size = f"{vectors:,} support vectors of {model.training.rows:,} rows"
-        print(f"Wrote {output}: {size}, C = {model.C_:g}.", *remarks, sep="\n")
+        say(f"Wrote {output}: {size}, C = {model.C_:g}.", *remarks)
 
 
 def score(source: DataOptions, runs: list[MachineOptions], folds: int, seed: int, as_json: bool) -> None:
@@ -48,4 +48,4 @@ def score(source: DataOptions, runs: list[MachineOptions], folds: int, seed: int
         ]
         for r in results
     ]
-    print(table([[metric.name, f"{len(splits)} folds", "C", "kernel"], *rows]))
+    say(table([[metric.name, f"{len(splits)} folds", "C", "kernel"], *rows]))

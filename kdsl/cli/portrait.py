@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kdsl.cli.console import shortened, tell
+from kdsl.cli.fonts import make_legible
 from kdsl.cli.options import DataOptions, claim_output, kernel_argument, on_file
 from kdsl.compiler.kernel import Kernel, compile
 from kdsl.io.files import atomic_write
@@ -35,7 +36,7 @@ def run(kernel: str, source: DataOptions | None, output: Path, force: bool) -> N
 
 def _drawn(program: Program, rows: Table, order: str) -> Figure:
     figure = Figure(figsize=(13, 4), layout="constrained")
-    figure.suptitle(shortened(str(program.body), 130), family="monospace", parse_math=False)
+    make_legible(figure.suptitle(shortened(str(program.body), 130), family="monospace"))
     shape, matrix, spectrum = figure.subplots(1, 3)
     gram = compile(program)(rows)
     _draw_shape(shape, compile(program), rows)
@@ -85,7 +86,7 @@ def _draw_shape(axes: Any, kernel: Kernel, rows: Table) -> None:
     for text in axes.legend(
         [axes.plot(*curves[name])[0] for name in shown], [shortened(name, 30) for name in shown]
     ).get_texts():
-        text.set_parse_math(False)
+        make_legible(text)
     axes.set(
         title="k(x, z) for a central z", xlabel="x" if is_single else "one column of x, across its range"
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdsl.cli.console import print_json, tell
+from kdsl.cli.console import inert, print_json, say, tell
 from kdsl.cli.options import DataOptions
 from kdsl.io.data import load_data, load_for_model
 from kdsl.io.dataset import Data
@@ -62,7 +62,8 @@ def run(
     elif any(answers):
         _print_csv(labels, answers)
     else:
-        print("\n".join(labels))
+        lines = {label: inert(label, is_cell=True) for label in set(labels)}
+        say(*map(lines.__getitem__, labels))
     if score is not None:
         known = _known_rows(model, table)
         caveat = f"; the model was trained on at least {known:,} of them, which flatters it"
