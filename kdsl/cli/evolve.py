@@ -67,7 +67,7 @@ def _plan(data: Data, source: DataOptions, options: SearchOptions, test: str | N
         return planned(
             data, splitter, metric_named(options.metric, data.task == "regression"), cv, options.seed
         )
-    rows = load_data(test, schema=data.schema)
+    rows = load_data(test, schema=data.schema).labelled
     if rows.y is None:
         raise KdslError(f"{test} has no labels to score by; for predictions, use `kdsl predict`")
     return on_other_rows(data, splitter, rows, test)

@@ -44,7 +44,9 @@ def run(
     with warnings.catch_warnings(action="ignore", category=KdslWarning):
         table = model.intake.table(data.table)
         predictions, chances = _predicted(model, data.table, probabilities or data.y is not None)
-        score = _score(model, data, predictions, chances)
+        scored = data.labelled
+        said = (predictions, chances) if scored is data else _predicted(model, scored.table, True)
+        score = _score(model, scored, *said)
         if probabilities:
             assert model.classes is not None and chances is not None
             answers.probabilities.update(
@@ -57,20 +59,17 @@ def run(
         tell(f"note: {note}")
     labels = data.schema.spell(predictions.tolist())
     if as_json:
-        said = predictions.tolist() if metric.is_regression else labels
-        print_json({"predictions": said, "metric": metric.name, "score": score} | _record(answers))
+        values = predictions.tolist() if metric.is_regression else labels
+        print_json({"predictions": values, "metric": metric.name, "score": score} | _record(answers))
     elif any(answers):
         _print_csv(labels, answers)
     else:
         lines = {label: inert(label, is_cell=True) for label in set(labels)}
         say(*map(lines.__getitem__, labels))
     if score is not None:
-        known = _known_rows(model, table)
+        rows, known = len(scored.table), _known_rows(model, table[data.some[0]] if data.some else table)
         caveat = f"; the model was trained on at least {known:,} of them, which flatters it"
-        tell(
-            f"{metric.name} {metric.text(score)} on {len(labels):,} rows"
-            + caveat * (10 * known > len(labels))
-        )
+        tell(f"{metric.name} {metric.text(score)} on {rows:,} rows" + caveat * (10 * known > rows))
 
 
 def _require_answers(model: Model, probabilities: bool, interval: float | None) -> None:

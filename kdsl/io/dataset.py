@@ -56,6 +56,16 @@ class Data:
     groups: np.ndarray | None = None
     weights: np.ndarray | None = None
     copied: dict[str, list[str]] = field(default_factory=dict)
+    some: tuple[np.ndarray, np.ndarray] | None = None  # places and labels, where only some rows have one
+
+    @cached_property
+    def labelled(self) -> "Data":
+        """The rows to score by: of a later file in which only some have a label, those."""
+        if self.some is None:
+            return self
+        places, y = self.some
+        weights = None if self.weights is None else self.weights[places]
+        return Data(self.table[places], y, self.schema, self.notes, weights=weights)
 
     @cached_property
     def X(self) -> Any:

@@ -19,6 +19,7 @@ class Labels(NamedTuple):
     classes: tuple[str, ...] = ()
     rows: np.ndarray | None = None  # those that have a label, unless all do
     notes: tuple[str, ...] = ()
+    some: tuple[np.ndarray, np.ndarray] | None = None  # as in `Data`
 
     @property
     def are_truths(self) -> bool:
@@ -48,7 +49,7 @@ def training_labels(cells: Cells, task: str | None) -> Labels:
 
 
 def later_labels(cells: Cells, schema: Schema, rows: int | None = None) -> Labels:
-    """Those of the first `rows`. No row to predict is left out, so they count only if all are there."""
+    """Those of the first `rows`. No row to predict is left out, so `y` is there only if all are."""
     if schema.task is None:
         return Labels()
     if schema.task == "regression":
@@ -75,7 +76,11 @@ def later_labels(cells: Cells, schema: Schema, rows: int | None = None) -> Label
         y = values[codes]
     if (present := present[:rows]).all():
         return Labels(y[:rows], notes=tuple(notes))
-    return Labels(notes=(f"the labels are ignored: {_unlabelled(cells, present)}",) if present.any() else ())
+    if not len(places := np.flatnonzero(present)):
+        return Labels()
+    return Labels(
+        notes=(*notes, f"a score leaves out {_unlabelled(cells, present)}"), some=(places, y[places])
+    )
 
 
 def infer_task(values: np.ndarray) -> str:

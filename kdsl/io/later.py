@@ -48,7 +48,9 @@ def as_before(sheet: Sheet, schema: Schema, copy: Sequence[str | int]) -> Data:
     table.layout = table.layout._replace(names=tuple(column.name for column in features))
     notes += unseen_levels(table, table.layout._replace(fields=dict(enumerate(likes))))
     weights = None if sheet.weights is None else sheet.weights[:rows]
-    return Data(table, labels.y, schema, (*notes, *labels.notes), weights=weights, copied=copies)
+    return Data(
+        table, labels.y, schema, (*notes, *labels.notes), weights=weights, copied=copies, some=labels.some
+    )
 
 
 def schema_for(sheet: Sheet, layout: Layout, labelled: Schema) -> Schema:

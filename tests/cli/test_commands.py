@@ -283,3 +283,14 @@ def test_f1_keeps_the_class_that_was_rare_in_training(run):
     kdsl.EvolvedKernelClassifier("rbf", metric="f1").fit(rows, np.where(sick, "sick", "well")).save("m")
     Path("t").write_text("sick 1:1\nsick 1:2\nsick 1:30\nwell 1:31\n")
     assert "f1 80.00%" in run("predict", "m", "t").err
+
+
+def test_a_test_file_is_scored_by_the_labels_that_it_has(run):
+    Path("t.csv").write_text("a,y\n" + "".join(f"{a + 0.5},{'pq'[a >= 0]}\n" for a in range(-20, 20)))
+    Path("u.csv").write_text("a,y\n-9,p\n8,\n7,q\n-8,?\n6,p\n9,q\n")
+    Path("u.libsvm").write_text("p 1:-9\n? 1:8\nq 1:7\n? 1:-8\np 1:6\nq 1:9\n")
+    found = json.loads(run("evolve", "t.csv", "--method", "rbf", "--test", "u.csv", "--json").out)
+    assert (found["score"], found["scored_on"]) == (0.75, "4 rows of u.csv")
+    for name in ("u.csv", "u.libsvm"):
+        result = run("predict", "kdsl-out/model.kdsl", name)
+        assert result.out.split() == list("pqqpqq") and "accuracy 75.00% on 4 rows" in result.err

@@ -108,7 +108,7 @@ def interpret(scanned: Scanned, request: Request) -> Data:
     table = Table(X, Layout(X.shape[1], tuple(schema.indices) if is_dense else schema.indices))
     if labels.rows is not None:
         table, groups = table[labels.rows], None if groups is None else groups[labels.rows]
-    return Data(table, labels.y, schema, (*labels.notes, *notes), groups, copied=copies)
+    return Data(table, labels.y, schema, (*labels.notes, *notes), groups, copied=copies, some=labels.some)
 
 
 def _refuse_nines(X: np.ndarray, names: Indices, entries: Entries, request: Request) -> None:
