@@ -10,11 +10,11 @@ from kdsl.model.metrics import metric_named
 
 def fit(source: DataOptions, options: MachineOptions, output: Path, force: bool, as_json: bool) -> None:
     with claim_output(output, force):
-        model = options.trained(source.load())
+        model = options.trained(data := source.load())
         model.save(output)
     vectors, remarks = model.expansions[0].vectors.shape[0], model.remarks()
     if as_json:
-        texts = {"model": str(output), "kernel": str(model.program), "formula": model.program.formula}
+        texts = {"model": str(output), "kernel": str(model.program), "formula": options.formula(data)}
         print_json(texts | {"C": model.C_, "support_vectors": vectors, "remarks": remarks})
     else:
         size = f"{vectors:,} support vectors of {model.training.rows:,} rows"

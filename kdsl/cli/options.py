@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -111,6 +112,12 @@ class MachineOptions(NamedTuple):
     class_weight: str | None
     metric: str | None = None
 
+    def formula(self, data: "Data") -> str:
+        """As it is trained, for the kernel's own order of columns."""
+        given = kernel_argument(self.kernel)
+        program = on_file(given, ordered := in_order_of(given, data), self.scale)[0]
+        return (program if ordered is data else replace(program, columns=given.columns)).formula
+
     def trained(self, data: "Data", splitter: Any = None) -> "Model":
         from kdsl.analysis.check import vet
         from kdsl.model.metrics import metric_named
@@ -162,12 +169,25 @@ def kernel_argument(word: str) -> "Program":
     return as_program(Path(word) if is_file else word)
 
 
+def in_order_of(program: "Program", data: "Data") -> "Data":
+    """With just the columns that the kernel names, so that its formula need not list them."""
+    from kdsl.table.reading import as_table
+    from kdsl.table.table import Layout
+
+    own, names = program.inputs, data.table.layout.names
+    if own and own.names and isinstance(names, tuple) and set(own.names) <= set(names):
+        return replace(data, table=as_table(data.table, Layout(*own)))
+    return data
+
+
 def on_file(program: "Program", data: "Data", scale: bool = False) -> tuple["Program", "Intake", "Table"]:
     """The program fitted to a training file, how later rows are taken, and the file's own."""
     from kdsl.model.intake import Intake
     from kdsl.table.fitting import fitted, warn_of_absent_levels
     from kdsl.table.upgrade import for_table
 
+    if scale and data.table.is_sparse:
+        warnings.warn("--scale is left out: it would make this wide, sparse file dense", KdslWarning, 2)
     intake = Intake.of(data.table)
     table = intake._replace(kept=None).table(data.table)
     program = fitted(for_table(program, data.table, not data.schema.has_header, scale), table)

@@ -184,6 +184,9 @@ def test_check_keeps_the_formula_for_a_file_with_its_columns_in_another_order(ru
     rows.iloc[:, ::-1].assign(more=rows.b0, y=[0, 1] * 10).to_csv("other.csv", index=False)
     same, other = (run("check", "k.kernel", "--data", name).out for name in ("same.csv", "other.csv"))
     assert same == other and f"{formula}\n" in other and len(other) < 3000
+    assert json.loads(run("fit", "k.kernel", "other.csv", "-o", "m", "--json").out)["formula"] == formula
+    text = "columns b7, b2\nrbf(1) on x[0]"
+    assert json.loads(run("fit", text, "other.csv", "-o", "n", "--json").out)["formula"] == text
 
 
 def test_later_gaps_reach_a_kernel_that_takes_them(run):
@@ -215,6 +218,7 @@ def test_scaling_keeps_columns_in_their_places(run):
 def test_a_wide_sparse_file_keeps_its_columns_and_their_names(run):
     Path("w").write_text("".join(f"{i % 2} 7:{i % 2 + i / 100} {5000 - i}:1\n" for i in range(30)))
     assert json.loads(run("score", "10 * x.f7 * z.f7", "w", "--json").out)[0]["score"] == 1
+    assert "--scale is left out" in run("score", "linear()", "w", "--scale").err
     assert run("gram", "x.f7 * z.f7", "w").out == run("gram", "x[6] * z[6]", "w").out
     C, data = (
         json.loads(run("evolve", "w", "--method", "rbf", "-o", "out", "--json").out)["C"],
