@@ -31,7 +31,8 @@ def afresh(sheet: Sheet, request: Request, decimal: str | None) -> Data:
     if not (places := [at for at in range(len(names)) if at != label and at not in reasons]):
         left_out = listed([f"{shown(names[at])} ({why})" for at, why in reasons.items()])
         raise KdslError("no column is left to be a feature" + f"; left out: {left_out}" * bool(reasons))
-    if suspects := [shown(names[at]) for at in places if roles.may_be_id(sheet.columns[at], at == 0)]:
+    unasked = (at for at in places if at not in kept)
+    if suspects := [shown(names[at]) for at in unasked if roles.may_be_id(sheet.columns[at], at == 0)]:
         sheet.notes += [
             f"column {name} is a feature; if it is an id, leave it out with --drop, or pass it as --groups"
             for name in suspects[:5]

@@ -298,3 +298,11 @@ def test_a_test_file_is_scored_by_the_labels_that_it_has(run):
     for name in ("u.csv", "u.libsvm"):
         result = run("predict", "kdsl-out/model.kdsl", name)
         assert result.out.split() == list("pqqpqq") and "accuracy 75.00% on 4 rows" in result.err
+
+
+@pytest.mark.parametrize("line", ["{0} 1:{1} 2:0.{0}", "{1},0.{0},{0}"])
+def test_a_column_that_is_kept_is_not_called_an_id(run, line):
+    lines = [line.format(at % 2, 3 * at) for at in range(30)]
+    Path("d").write_text("\n".join(["f1,f2,y"] * ("," in line) + lines))
+    assert "if it is an id" in run("fit", "rbf(1)", "d", "-o", "m").err
+    assert "if it is an id" not in run("fit", "rbf(1)", "d", "-o", "n", "--keep", "f1").err

@@ -100,8 +100,9 @@ def interpret(scanned: Scanned, request: Request) -> Data:
         values = X if is_dense else X.data
         values[np.isin(values, marked_numbers(request.missing))] = np.nan
     if is_dense and not request.schema:
-        _refuse_nines(X, schema.indices, entries, request)
-        if roles.resembles_ids(X[:, 0]):
+        kept = {f"f{str(name).removeprefix('f')}" for name in request.keep}
+        _refuse_nines(X, schema.indices, entries, kept)
+        if schema.indices[0] not in kept and roles.resembles_ids(X[:, 0]):
             notes.append(
                 f"column `{schema.indices[0]}` is a feature; if it is an id, leave it out with --drop"
             )
@@ -111,8 +112,7 @@ def interpret(scanned: Scanned, request: Request) -> Data:
     return Data(table, labels.y, schema, (*labels.notes, *notes), groups, copied=copies, some=labels.some)
 
 
-def _refuse_nines(X: np.ndarray, names: Indices, entries: Entries, request: Request) -> None:
-    kept = {f"f{str(name).removeprefix('f')}" for name in request.keep}
+def _refuse_nines(X: np.ndarray, names: Indices, entries: Entries, kept: set[str]) -> None:
     for at, extremes in enumerate(zip(np.fmin.reduce(X).tolist(), np.fmax.reduce(X).tolist(), strict=True)):
         if any(map(is_nines, extremes)) and names[at] not in kept:
             refuse_nines(from_values(names[at], X[:, at], entries.place))
