@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
@@ -17,8 +18,8 @@ from kdsl.io.files import atomic_write
 from kdsl.io.records import record_bytes
 from kdsl.language.errors import KdslError
 from kdsl.model.metrics import METRICS, metric_named
-from kdsl.model.model import load_model
-from kdsl.scoring.columns import importances
+from kdsl.model.model import Model, load_model
+from kdsl.scoring.columns import importances, position
 from kdsl.scoring.plan import Plan, Split, on_other_rows, planned, splitter_for
 from kdsl.scoring.procedure import assessed
 from kdsl.search.estimators import EvolvedKernelModel
@@ -85,7 +86,7 @@ def _write(summary: Summary, report: str | None) -> None:
     """All files are on the disk before any replaces an earlier one."""
     contents = {
         KERNEL: summary.kernel_file().encode(),
-        MODEL: record_bytes("model", summary.model.model_.to_record()),
+        MODEL: record_bytes("model", _with_importances(summary).to_record()),
     }
     if report:
         contents[REPORT] = report.encode()
@@ -97,6 +98,18 @@ def _write(summary: Summary, report: str | None) -> None:
     if not report:
         (summary.folder / REPORT).unlink(missing_ok=True)  # It would describe another model.
     summary.files = [summary.folder / name for name in contents]
+
+
+def _with_importances(summary: Summary) -> Model:
+    """The file keeps those that the command reports, also where the method measured none."""
+    model, kept = summary.model.model_, summary.model.model_.intake.kept
+    if model.outcome_.importances or not summary.importances:
+        return model
+    shares = {position(name, summary.data): share for name, share in summary.importances.items()}
+    found = tuple(
+        shares.get(at, 0.0) for at in (range(model.intake.width) if kept is None else kept.tolist())
+    )
+    return replace(model, outcome_=model.outcome_._replace(importances=found))
 
 
 @contextmanager

@@ -81,6 +81,13 @@ def test_a_boosted_model_prints_its_members(run, data):
     assert "# The model is a vote" in Path("out/best.kernel").read_text()
 
 
+@pytest.mark.parametrize("method", ["auto", "gp", "rbf"])
+def test_the_model_file_has_the_importances_that_were_reported(run, data, method):
+    found = json.loads(run("evolve", data, "--method", method, "--max-evaluations", 10, "--json").out)
+    saved = kdsl.load_model("kdsl-out/model.kdsl").outcome_.importances
+    assert saved == pytest.approx([found["importances"].get(name, 0) for name in ("f1", "f2", "f3")])
+
+
 def test_names_stay_text_and_the_report_needs_no_network(run):
     X, y = rings(150)
     names = ['<b>a"b', "$\\x{ _", "site"]
