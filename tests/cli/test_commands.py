@@ -295,8 +295,9 @@ def test_a_test_file_is_scored_by_the_labels_that_it_has(run):
     Path("u.libsvm").write_text("p 1:-9\n? 1:8\nq 1:7\n? 1:-8\np 1:6\nq 1:9\n")
     found = json.loads(run("evolve", "t.csv", "--method", "rbf", "--test", "u.csv", "--json").out)
     assert (found["score"], found["scored_on"]) == (0.75, "4 rows of u.csv")
-    for name in ("u.csv", "u.libsvm"):
-        result = run("predict", "kdsl-out/model.kdsl", name)
+    run("fit", "linear()", "-", "-o", "m", stdin=b"p 1:-1\nq 1:1\n")
+    for model, name in (("kdsl-out/model.kdsl", "u.csv"), ("m", "u.libsvm")):
+        result = run("predict", model, name)
         assert result.out.split() == list("pqqpqq") and "accuracy 75.00% on 4 rows" in result.err
 
 
