@@ -1,5 +1,6 @@
 """The bridge to sympy. Its symbols are numbered stand-ins for terms, so no user's name reaches it."""
 
+import math
 from collections.abc import Mapping
 from functools import partial, reduce
 from types import SimpleNamespace
@@ -58,7 +59,9 @@ def from_sympy(expression: Any, meanings: Mapping[Any, Term]) -> Term:
     if expression in meanings:
         return meanings[expression]
     if expression.is_number:
-        return const(float(expression))
+        if math.isinf(value := float(expression)):
+            raise OverflowError
+        return const(value)
     convert = partial(from_sympy, meanings=meanings)
     if expression.is_Piecewise:
         (chosen, condition), (other, _) = expression.args

@@ -51,6 +51,10 @@ def test_a_slight_or_rare_asymmetry_is_refuted_with_its_rows(text):
         vet(text)
 
 
+def test_an_expansion_that_overflows_is_left_alone():
+    assert check("let k = 1e200 + x[0]\n(k + 1)^2 + swap(k * (k + 2))").symmetric is not False
+
+
 def test_a_param_is_tried_over_its_range():
     assert check("param e = 0 in [0, 1e-20]\nrbf(1) + e * x[0]").counterexample.params["e"] > 0
 
