@@ -39,4 +39,4 @@ def _field_from(record: Record) -> Field:
     require(len(set(levels)) == len(levels), "a level is repeated")
     require(kind == "levels" or not levels, "a column of another kind has levels")
     style = get_choice(record, "style", STYLES.get(kind, ("",)))
-    return Field(kind, levels, style, get(record, "fault", str), record.get("is_rounded") is True)
+    return Field(kind, levels, style, get(record, "fault", str), get(record, "is_rounded", bool))

@@ -103,8 +103,9 @@ def test_workers_and_checkpoints_do_not_change_the_result(estimator, tmp_path):
 
 
 def test_one_evaluation_gives_the_tuned_rbf():
-    model = Classifier(max_evaluations=1).fit(ROWS, SIGNS)
-    assert str(model.kernel_.program.body).startswith("rbf(") and model.score(ROWS, SIGNS) > 0.9
+    X, unseen, y, truth = drawn(disc, 150, 2)
+    model = Classifier(max_evaluations=1).fit(X, y)
+    assert str(model.kernel_.program.body).startswith("rbf(") and model.score(unseen, truth) > 0.9
 
 
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])
@@ -272,26 +273,41 @@ def test_wide_data_has_its_columns_selected_and_named(form):
     assert np.flatnonzero(np.array(model.outcome_.importances) > 0.02).tolist() == [7, 77, 277]
 
 
-AWKWARD = {
-    "two rows": (ROWS[:2], [0, 1]),
-    "constant": (np.ones((60, 2)), SIGNS),
-    "duplicates": (np.repeat(ROWS[:3], 20, axis=0), SIGNS),
-    "huge": (ROWS * 1e300, SIGNS),
-    "offset": (ROWS + 1e12, SIGNS),
-    "a class of one": (ROWS, np.append(SIGNS[:-1], 2)),
-    "many classes": (np.arange(80.0)[:, None] // 2, np.arange(80) // 2),
-    "wide": (np.column_stack([RNG.normal(size=(60, 400)), SIGNS]), SIGNS),
-    "sparse": (sparse.hstack([sparse.random(60, 20_000, 0.001, rng=0), 3 * SIGNS[:, None]], "csr"), SIGNS),
-}
+def awkward(name, seed):
+    """Rows and targets; another seed draws unseen rows of the same kind."""
+    rng = np.random.default_rng(seed)
+    signs = rng.permutation(60) % 2
+    rows = rng.normal(size=(60, 3)) + np.outer(signs, [10, 0, 0])
+    if name == "sparse":
+        return sparse.hstack([sparse.random(60, 20_000, 0.001, rng=seed), 3 * signs[:, None]], "csr"), signs
+    return {
+        "two rows": ([[0.0], [10.0]] + 0.1 * rows[:2, 1:2], [0, 1]),
+        "huge": (rows * 1e300, signs),
+        "offset": (rows + 1e12, signs),
+        "a class of one": (rows, np.append(signs[:-1], signs[-1] if seed else 2)),
+        "many classes": (np.arange(80)[:, None] // 2 + rng.normal(0, 0.01, (80, 1)), np.arange(80) // 2),
+        "wide": (np.column_stack([rng.normal(size=(60, 400)), signs]), signs),
+    }[name]
 
 
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])
-@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize(
+    "name", ["two rows", "huge", "offset", "a class of one", "many classes", "wide", "sparse"]
+)
 def test_awkward_data(name, estimator):
-    X, y = AWKWARD[name]
-    model = estimator().fit(X, y)
+    model = estimator().fit(*awkward(name, 0))
     assert kdsl.check(model.kernel_).psd is True
-    assert model.score(X, y) > (-0.01 if name in ("constant", "duplicates") else 0.85)
+    assert model.score(*awkward(name, 1)) > 0.85
+
+
+@pytest.mark.parametrize("kinds", [1, 3])
+def test_rows_that_are_all_alike_get_their_mean_and_their_majority(kinds):
+    X, shares = np.repeat(ROWS[:kinds], 40, axis=0), np.array([0.8, 0.1, 0.9])[:kinds]
+    y = 1 * (np.arange(40) < 40 * shares[:, None]).ravel()
+    assert Regressor().fit(X, y).predict(ROWS[:kinds]) == pytest.approx(shares, abs=0.05)
+    model = Classifier().fit(X, y)
+    assert model.predict_proba(ROWS[:kinds])[:, 1] == pytest.approx(shares, abs=0.08)
+    assert (model.predict(ROWS[:kinds]) == (shares > 0.5)).all()
 
 
 def test_an_unknown_ingredient_is_refused():
