@@ -29,7 +29,7 @@ from kdsl.model.intake import Intake
 from kdsl.model.metrics import METRICS, judge, rarer_class
 from kdsl.scoring.plan import Split
 from kdsl.search.estimators import EvolvedKernelModel
-from kdsl.search.evolver import thread_pools
+from kdsl.compiler.blas import thread_pools
 from kdsl.svm.examples import Examples
 from kdsl.svm.thresholds import leanings
 from kdsl.table.sparse import dense

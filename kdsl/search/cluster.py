@@ -9,7 +9,7 @@ from typing import Any
 
 from kdsl.compiler.threads import in_background, limited_to
 from kdsl.language.errors import KdslError
-from kdsl.search.blas import one_blas_thread
+from kdsl.compiler.blas import one_blas_thread
 from kdsl.search.ledger import Score
 from kdsl.search.loop import Evaluator, Fitness, score_of
 from kdsl.search.workers import Workers

@@ -23,8 +23,7 @@ from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.language.programs import parse
 from kdsl.model.intake import Intake
 from kdsl.search.auto.format_1 import best_kernels
-from kdsl.search.blas import one_blas_thread
-from kdsl.search.blas import thread_pools as thread_pools
+from kdsl.compiler.blas import one_blas_thread
 from kdsl.search.cluster import cluster_at
 from kdsl.search.ledger import Ledger, OtherRows, Retyped
 from kdsl.search.loop import Search, on_threads

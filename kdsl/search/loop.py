@@ -14,7 +14,7 @@ import numpy as np
 
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.threads import PATIENCE_SECONDS, in_background, parallel_map
-from kdsl.search.blas import one_blas_thread
+from kdsl.compiler.blas import one_blas_thread
 from kdsl.search.ledger import DISCARDED, KEY_BYTES, Ledger, Score
 
 CHECKPOINT_SECONDS = 1.0

@@ -16,6 +16,7 @@ from kdsl.model.pairs import class_decisions, class_scores, vote
 from kdsl.splits.folds import make_folds
 from kdsl.svm.calibration import calibrate
 from kdsl.svm.machine import KernelMachine, as_kdsl_error, expansion_of
+from kdsl.svm.nystrom import Landmarks
 from kdsl.svm.problem import Problem
 from kdsl.svm.smo import TOLERANCE
 from kdsl.svm.training import Trained, train
@@ -43,7 +44,7 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         loss: str = "hinge",
         tol: float = TOLERANCE,
         max_iter: int | None = None,
-        landmarks: int | None = None,
+        landmarks: Landmarks | None = None,
         random_state: Any = 0,
     ) -> None:
         self.kernel, self.C, self.class_weight, self.probability = kernel, C, class_weight, probability
@@ -77,8 +78,6 @@ class KernelSVC(ClassifierMixin, KernelMachine):
     def _learn(
         self, kernel: Kernel, engine: Engine, rows: Rows, y: np.ndarray, weights: np.ndarray, rng: Any
     ) -> Trained:
-        if self.landmarks and self.loss != "hinge":
-            raise KdslError("`landmarks` goes with the hinge loss")
         classes, codes = _encoded(y)
         class_weight = self._class_weights(classes, y)
         costs = self.C * weights * class_weight[codes]

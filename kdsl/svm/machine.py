@@ -31,7 +31,7 @@ RULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "epsilon": ("a number from 0", lambda value: isinstance(value, Real) and 0 <= float(value) < np.inf),
     "loss": ("hinge, squared_hinge or logistic", lambda name: name in ("hinge", "squared_hinge", "logistic")),
     "max_iter": _COUNT,
-    "landmarks": _COUNT,
+    "landmarks": ('None, "auto" or a whole number from 1', lambda n: n == "auto" or _COUNT[1](n)),
     "probability": ("True or False", lambda value: isinstance(value, bool | np.bool_)),
 }
 

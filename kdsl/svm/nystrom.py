@@ -1,101 +1,82 @@
-"""The Nyström approximation: the best function among the expansions over a few landmark rows.
+"""The Nyström approximation for any loss: how many landmarks, and which.
 
-Newton's method runs on the primal problem with the corners of its loss rounded (Chapelle, Neural
-Computation 2007), ever more tightly. Only rows on a rounded corner enter the Hessian, and kernel values
-are recomputed in blocks, so memory is the square of the landmarks plus a few numbers for each row.
+They double, on a sample that doubles with them, for as long as that lowers the objective enough. New ones are
+drawn from the rows that pull hardest on the function so far. Only the last fit passes over all rows.
 """
 
+from typing import Literal
+
 import numpy as np
-from scipy.linalg import eigh
-from scipy.optimize import brentq
 
-from kdsl.compiler.engine import Engine, Rows
+from kdsl.svm.descent import Basis, Descent
+from kdsl.svm.primal import Function, Loss, Share, Summed
 from kdsl.svm.problem import Problem, Solution
-from kdsl.table.memory import require_memory
 
-ROUNDINGS = (0.5, 0.1, 0.02)  # widths of the corners, in margins or in mean residuals
-SMALLEST_EIGENVALUE = 1e-11  # as a share of the largest
-BLOCK_ROWS = 4096
-STEPS_PER_ROUNDING = 100
-TOLERANCE = 1e-5  # on the decrease still to come, as a share of the objective
+Landmarks = int | Literal["auto"]
 
-
-def solve_on_landmarks(engine: Engine, rows: Rows, problem: Problem, landmarks: np.ndarray) -> Solution:
-    m = len(landmarks)
-    require_memory(8 * m * (5 * m + 3 * BLOCK_ROWS), f"a fit on {m:,} landmarks")
-    primal = _Primal(engine, rows, rows[landmarks], problem)
-    for rounding in (None,) if problem.loss == "square" else ROUNDINGS:
-        unit = 1.0 if problem.loss == "hinge" else float(np.abs(primal.residuals).mean()) or 1.0
-        converged = primal.minimise(rounding * unit if rounding else 1.0)
-    coefficients = np.zeros(len(rows))
-    coefficients[landmarks] = primal.whitening @ primal.weights[:-1]
-    return Solution(coefficients, float(primal.weights[-1]), primal.steps, converged)
+SAMPLE_ROWS = 100_000
+FIRST_LANDMARKS, MOST_LANDMARKS, ROWS_A_LANDMARK = 160, 5120, 24
+WORTH_DOUBLING = 0.02  # a share of the objective
+# Widths of a loss's corners, in margins or in mean residuals. The narrow ones need all rows in the sample.
+ROUNDINGS = (0.5, 0.1, 0.02)
+ROUGH, GOOD, TIGHT = 2e-3, 2e-4, 1e-6  # tolerances: while doubling, after it, and for a given number
 
 
-class _Primal:
-    """A linear model on the features `K(rows, landmarks) @ whitening`; its last weight is the intercept."""
+def solve_on_landmarks(
+    share: Share, problem: Problem, landmarks: Landmarks, ranks: np.ndarray, rows: Summed | None = None
+) -> Solution:
+    """The share stands for `rows`, if they are given. Its rows' random `ranks` make all draws."""
+    order, rows = np.argsort(ranks)[: max(SAMPLE_ROWS, 0 if landmarks == "auto" else landmarks)], rows or share
+    fit = _Fit(share[order], problem, FIRST_LANDMARKS if landmarks == "auto" else landmarks)
+    if landmarks == "auto":
+        fit.grow()
+    else:
+        fit.descend(fit.sample[: ROWS_A_LANDMARK * landmarks], ROUGH)
+    is_thorough = landmarks != "auto" and len(rows) == len(order)
+    for rounding in ROUNDINGS if is_thorough and problem.loss in ("hinge", "tube") else ROUNDINGS[:1]:
+        fit.descend(fit.sample, TIGHT if is_thorough else GOOD, rows, fit.loss(rounding))
+    coefficients = np.zeros(len(share))
+    coefficients[order[fit.basis.chosen]] = fit.function.coefficients
+    return Solution(coefficients, fit.function.intercept, fit.passes, fit.converged)
 
-    def __init__(self, engine: Engine, rows: Rows, landmarks: Rows, problem: Problem) -> None:
-        self.engine, self.rows, self.landmarks, self.costs = engine, rows, landmarks, problem.costs
-        _, _, self.lower, self.upper, self.epsilon = problem.dual()
-        values, vectors = eigh(engine.gram(landmarks), driver="evd")
-        kept = values > SMALLEST_EIGENVALUE * np.abs(values).max()
-        self.whitening = vectors[:, kept] / np.sqrt(values[kept])
-        self.weights = np.append(np.zeros(kept.sum()), np.average(problem.targets, weights=problem.costs))
-        self.residuals, self.steps = problem.targets - self.weights[-1], 0
-        self.on_corner, self.scatter = np.zeros(len(rows), np.bool_), np.zeros(2 * self.weights.shape)
 
-    def minimise(self, width: float) -> bool:
-        for _ in range(STEPS_PER_ROUNDING):
-            pulls, weights = self._pulls(self.residuals, width), self.weights[:-1]
-            pulled = self.engine.matvec(self.landmarks, self.rows, pulls) @ self.whitening
-            descent = np.append(pulled - weights, pulls.sum())
-            self._track((self.lower < pulls) & (pulls < self.upper) & (abs(self.residuals) >= self.epsilon))
-            hessian = self.scatter / width + np.diag(np.append(np.ones(len(weights)), 0))
-            hessian[-1, -1] = max(hessian[-1, -1], self.costs.min() / width)
-            direction = np.linalg.solve(hessian, descent)
-            loss = np.abs(pulls) @ (abs(self.residuals) - self.epsilon - abs(pulls) * width / self.costs / 2)
-            if abs(descent @ direction) <= TOLERANCE * (weights @ weights / 2 + loss):
-                return True
-            if not self._advance(direction, width):
-                break
-        return False
+class _Fit:
+    def __init__(self, sample: Share, problem: Problem, count: int) -> None:
+        self.sample, self.problem, self.basis = sample, problem, Basis(sample, np.arange(len(sample))[:count])
+        mean = np.average(sample.targets, weights=sample.costs)
+        self.weights, self.passes, self.converged = np.append(np.zeros(len(self.basis)), mean), 0, False
 
-    def _pulls(self, residuals: np.ndarray, width: float) -> np.ndarray:
-        """The slope of each row's loss, which is its dual coefficient."""
-        excess = residuals - np.clip(residuals, -self.epsilon, self.epsilon)
-        return np.clip(excess * self.costs / width, self.lower, self.upper)
+    @property
+    def function(self) -> Function:
+        return self.basis.function(self.weights)
 
-    def _track(self, on_corner: np.ndarray) -> None:
-        """Keep `scatter` the cost-weighted sum of outer products of the features of these rows."""
-        if np.count_nonzero(on_corner) < np.count_nonzero(on_corner != self.on_corner):
-            self.on_corner[:], self.scatter[:] = False, 0
-        for sign, changed in (1, on_corner & ~self.on_corner), (-1, self.on_corner & ~on_corner):
-            indices = np.flatnonzero(changed)
-            for start in range(0, len(indices), BLOCK_ROWS):
-                block = indices[start : start + BLOCK_ROWS]
-                features = np.ones((len(block), len(self.weights)))
-                features[:, :-1] = self.engine.gram(self.rows[block], self.landmarks) @ self.whitening
-                features *= np.sqrt(self.costs[block])[:, None]
-                self.scatter += sign * (features.T @ features)
-        self.on_corner = on_corner
+    def loss(self, rounding: float = ROUNDINGS[0]) -> Loss:
+        if self.problem.loss == "tube":
+            some = self.sample[: ROWS_A_LANDMARK * FIRST_LANDMARKS]
+            rounding *= float(np.abs(some.targets - some.outputs(self.function)).mean()) or 1.0
+        return Loss.of(self.problem, rounding)
 
-    def _advance(self, direction: np.ndarray, width: float) -> bool:
-        """Go to the lowest point along a direction, if it leads down."""
-        turn = direction[:-1]
-        change = self.engine.matvec(self.rows, self.landmarks, self.whitening @ turn) + direction[-1]
+    def descend(
+        self, sample: Share, tolerance: float, rows: Summed | None = None, loss: Loss | None = None
+    ) -> float:
+        descent = Descent(self.basis, sample, rows or sample, loss or self.loss(), tolerance)
+        self.weights, value, _ = descent.run(self.weights)
+        self.passes, self.converged = self.passes + descent.passes, descent.converged
+        return value
 
-        def slope(step: float) -> float:
-            pulls = self._pulls(self.residuals - step * change, width)
-            return (self.weights[:-1] + step * turn) @ turn - (pulls * change).sum()
-
-        if not slope(0) < 0:
-            return False
-        beyond = 1.0
-        while slope(beyond) < 0:
-            beyond *= 2
-        step = brentq(slope, 0, beyond, xtol=1e-300, rtol=1e-4, disp=False)
-        self.weights += step * direction
-        self.residuals -= step * change
-        self.steps += 1
-        return True
+    def grow(self) -> None:
+        count, rng, seen = FIRST_LANDMARKS, np.random.default_rng(0), 0
+        while (count := 2 * count) <= MOST_LANDMARKS:
+            some, loss = self.sample[: ROWS_A_LANDMARK * count], self.loss()
+            if len(some) > seen or self.problem.loss == "tube":
+                value, seen = self.descend(some, ROUGH, loss=loss), len(some)
+            fewer, function = (self.basis, self.weights), self.function
+            pulls = np.abs(some.pulls_and_curvatures(some.outputs(function), loss)[0])
+            pulls[self.basis.chosen] = 0
+            drawn = np.argsort(-pulls / rng.exponential(size=len(some)))[: count - len(self.basis)]
+            self.basis = Basis(some, np.append(self.basis.chosen, drawn[pulls[drawn] > 0]))
+            self.weights, before = self.basis.weights(function), value
+            value = self.descend(some, ROUGH, loss=loss)
+            if value > (1 - WORTH_DOUBLING) * before:
+                self.basis, self.weights = fewer
+                return

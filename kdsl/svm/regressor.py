@@ -9,6 +9,7 @@ from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.kernel import Kernel
 from kdsl.language.errors import KdslError
 from kdsl.svm.machine import KernelMachine, as_kdsl_error
+from kdsl.svm.nystrom import Landmarks
 from kdsl.svm.problem import Problem
 from kdsl.svm.smo import TOLERANCE
 from kdsl.svm.training import Trained, train
@@ -47,7 +48,7 @@ class KernelSVR(_Regressor):
         *,
         tol: float = TOLERANCE,
         max_iter: int | None = None,
-        landmarks: int | None = None,
+        landmarks: Landmarks | None = None,
         random_state: Any = 0,
     ) -> None:
         self.kernel, self.C, self.epsilon, self.tol, self.max_iter = kernel, C, epsilon, tol, max_iter
@@ -64,7 +65,7 @@ class KernelRidgeRegressor(_Regressor):
     """
 
     def __init__(
-        self, kernel: Any = "rbf()", C: float = 1.0, *, landmarks: int | None = None, random_state: Any = 0
+        self, kernel: Any = "rbf()", C: float = 1.0, *, landmarks: Landmarks | None = None, random_state: Any = 0
     ) -> None:
         self.kernel, self.C, self.landmarks, self.random_state = kernel, C, landmarks, random_state
 

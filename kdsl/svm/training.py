@@ -11,7 +11,10 @@ from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.threads import parallel_map, workers
 from kdsl.svm.cholesky import solve_logistic, solve_ridge
 from kdsl.svm.decomposition import Decomposition
-from kdsl.svm.nystrom import solve_on_landmarks
+from kdsl.svm.nystrom import FIRST_LANDMARKS, Landmarks, solve_on_landmarks
+from kdsl.svm.primal import Share
+from kdsl.compiler.blas import one_blas_thread
+from contextlib import nullcontext
 from kdsl.svm.problem import Problem, Solution
 from kdsl.svm.smo import TOLERANCE
 
@@ -25,7 +28,7 @@ THREADED_ROWS = 600  # in a problem, on average; below this, threads mostly wait
 class Settings(NamedTuple):
     tol: float = TOLERANCE
     max_iter: int | None = None
-    landmarks: int | None = None
+    landmarks: Landmarks | None = None
 
 
 class Trained(NamedTuple):
@@ -58,16 +61,16 @@ def train(
     rng: np.random.Generator,
 ) -> Trained:
     """Solves `problem` once for each subset, which is its rows and their targets."""
-    limit, cancelled = settings.landmarks or len(rows), Event()
+    landmarks, cancelled = settings.landmarks, Event()
     # One ranking serves all subsets, so that they share landmarks.
     ranks = rng.permutation(len(rows))
 
     def solve(subset: tuple[np.ndarray, np.ndarray]) -> Solution:
         members, targets = subset
         part = problem._replace(targets=targets, costs=problem.costs[members])
-        if len(members) > limit:
-            landmarks = np.sort(np.argsort(ranks[members])[:limit])
-            return solve_on_landmarks(engine, rows[members], part, landmarks)
+        if landmarks and len(members) > (FIRST_LANDMARKS if landmarks == "auto" else landmarks):
+            share = Share(engine, rows, members, targets, part.costs)
+            return solve_on_landmarks(share, part, landmarks, ranks[members])
         if problem.loss == "square":
             return solve_ridge(engine, rows[members], part)
         if problem.loss == "logistic":
@@ -80,9 +83,10 @@ def train(
             raise
 
     sizes = [len(members) for members, _ in subsets]
-    threaded = len(subsets) >= workers() and np.mean(sizes) >= THREADED_ROWS and max(sizes) <= limit
+    threaded = len(subsets) >= workers() and np.mean(sizes) >= THREADED_ROWS
     try:
-        solutions = parallel_map(solve, subsets) if threaded else [solve(subset) for subset in subsets]
+        with one_blas_thread() if threaded else nullcontext():
+            solutions = parallel_map(solve, subsets) if threaded else [solve(subset) for subset in subsets]
     finally:
         cancelled.set()
     return _gathered([members for members, _ in subsets], solutions)

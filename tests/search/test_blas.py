@@ -6,7 +6,7 @@ from problems import rings
 from threadpoolctl import ThreadpoolController
 
 import kdsl
-from kdsl.search import blas
+from kdsl.compiler import blas
 
 
 class Library:

@@ -1,0 +1,148 @@
+"""The best function among the expansions over given landmarks.
+
+The method is Falkon's (Meanti and others, NeurIPS 2020), with quasi-Newton steps for its conjugate gradients:
+they are much the same on a square loss, and serve every other. A step is one pass over the rows. The
+preconditioner is the Hessian on a sample, drawn by curvature.
+"""
+
+import logging
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, cholesky, lapack, solve_triangular
+from scipy.optimize import minimize
+
+from kdsl.compiler.diagnosis import NotFinite
+from kdsl.svm.primal import Function, Loss, Share, Summed
+from kdsl.table.memory import require_memory
+
+log = logging.getLogger("kdsl.progress")
+
+SMALLEST_PIVOT = 1e-12  # as a share of the largest
+BLOCK_ROWS = 1024
+# For the Hessian: rows for each landmark, and the rows times landmarks squared that are too few to matter.
+FEWEST_SAMPLED, MOST_SAMPLED, SAMPLED_SHARE, TRIFLING_WORK = 3, 12, 1 / 16, 2e9
+ROUNDS, STEPS_IN_A_ROUND = 40, 15  # Each round has a new preconditioner, unless the loss is a square.
+
+
+class Basis:
+    """Landmarks, less those that the others determine. `K(rows, landmarks) / factor.T` are its features."""
+
+    def __init__(self, share: Share, chosen: np.ndarray) -> None:
+        count = len(chosen)
+        require_memory(8 * count * (3 * count + BLOCK_ROWS), f"a fit on {count:,} landmarks")
+        gram = share.engine.gram(share.rows[share.places[chosen]]).T
+        if (largest := gram.diagonal().max()) > 0:
+            factor, order, rank, _ = lapack.dpstrf(gram, SMALLEST_PIVOT * largest, lower=1, overwrite_a=1)
+        else:  # Such a kernel adds nothing to the intercept.
+            factor, order, rank = np.full((1, 1), np.finfo(float).max), np.ones(1, int), 1
+        self.chosen, self.factor = chosen[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank])
+        self.engine, self.landmarks = share.engine, share.rows[share.places[self.chosen]]
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def function(self, weights: np.ndarray) -> Function:
+        """The last weight is the intercept."""
+        return Function(self.landmarks, _solved(self.factor, weights[:-1], "T"), float(weights[-1]))
+
+    def weights(self, function: Function) -> np.ndarray:
+        """Of the function that has the same values at the landmarks."""
+        values = self.engine.matvec(self.landmarks, function.landmarks, function.coefficients)
+        return np.append(_solved(self.factor, values), function.intercept)
+
+
+class Reached(NamedTuple):
+    weights: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+
+class Settled(Exception):
+    pass
+
+
+class Descent:
+    """Minimises over `rows`, of which `sample` is a random part in random order."""
+
+    def __init__(self, basis: Basis, sample: Share, rows: Summed, loss: Loss, tolerance: float) -> None:
+        """`tolerance` is on the decrease still to come, as a share of the objective."""
+        self.basis, self.sample, self.rows, self.loss, self.tolerance = basis, sample, rows, loss, tolerance
+        self.passes, self.converged = 0, False
+
+    def run(self, weights: np.ndarray) -> Reached:
+        loss, factor = self.loss, None
+        is_square = not loss.is_one_sided and loss.steepest == np.inf
+        for _ in range(ROUNDS):
+            if loss.is_one_sided:
+                self.rows = self.rows.narrowed(self.basis.function(weights))
+            if loss.is_one_sided or factor is None:
+                reached = self._at(weights)
+            if factor is not None and self._is_settled(reached, factor):
+                self.converged = True
+                break
+            if factor is None or not is_square:
+                factor = None  # makes room
+                factor = self._preconditioner(weights)
+            start, reached = reached, self._steps(reached, factor)
+            weights = reached.weights
+            if reached is start:
+                self.converged = self._is_settled(reached, factor)
+                break
+        return reached
+
+    def _at(self, weights: np.ndarray) -> Reached:
+        self.passes += 1
+        log.info(f"{len(self.rows):,} rows on {len(self.basis):,} landmarks, pass {self.passes}")
+        sums, own = self.rows.sweep(self.basis.function(weights), self.loss), weights[:-1]
+        if not np.isfinite(sums).all():
+            raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
+        gradient = np.append(own - _solved(self.basis.factor, sums[:-2]), -sums[-2])
+        return Reached(weights, float(own @ own / 2 + sums[-1]), gradient)
+
+    def _is_settled(self, reached: Reached, factor: np.ndarray) -> bool:
+        return bool(np.sum(_solved(factor, reached.gradient) ** 2) / 2 <= self.tolerance * reached.value)
+
+    def _steps(self, start: Reached, factor: np.ndarray) -> Reached:
+        """L-BFGS, in units that make its first step Newton's."""
+        best, unit = start, float(np.linalg.norm(_solved(factor, start.gradient)))
+
+        def objective(moved: np.ndarray) -> tuple[float, np.ndarray]:
+            nonlocal best
+            here = self._at(start.weights + unit * _solved(factor, moved, "T")) if moved.any() else start
+            best = here if here.value < best.value else best
+            if self._is_settled(best, factor):
+                raise Settled
+            return (here.value - start.value) / unit**2, _solved(factor, here.gradient) / unit
+
+        options = {"maxiter": STEPS_IN_A_ROUND, "maxcor": STEPS_IN_A_ROUND, "ftol": 0, "gtol": 0}
+        with suppress(Settled):
+            minimize(objective, np.zeros(len(factor)), jac=True, method="L-BFGS-B", options=options)
+        return best
+
+    def _preconditioner(self, weights: np.ndarray) -> np.ndarray:
+        sample, basis, count = self.sample, self.basis, len(self.basis)
+        curvatures = sample.pulls_and_curvatures(sample.outputs(basis.function(weights)), self.loss)[1]
+        wanted = np.clip(SAMPLED_SHARE * len(self.rows), FEWEST_SAMPLED * count, MOST_SAMPLED * count)
+        chances = np.minimum(max(wanted, TRIFLING_WORK / count**2) * curvatures / (curvatures.sum() or 1), 1)
+        drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+        scales = np.sqrt(curvatures[drawn] / chances[drawn] * self.rows.cost / sample.cost)
+        hessian = np.zeros((count + 1, count + 1), order="F")
+        for start in range(0, len(drawn), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            gram = sample.engine.gram(sample.rows[sample.places[drawn[block]]], basis.landmarks)
+            features = np.ones((count + 1, len(gram)), order="F")
+            features[:-1] = blas.dtrsm(1.0, basis.factor, gram.T, lower=1, overwrite_b=1)
+            features *= scales[block]
+            hessian = blas.dsyrk(1.0, features, 1.0, hessian, lower=1, overwrite_c=1)
+        diagonal = hessian.diagonal() * (1 + 1e-10) + np.append(np.ones(count), 0)
+        diagonal[-1] = diagonal[-1] or sample.cost / len(sample)
+        np.fill_diagonal(hessian, diagonal)
+        if not np.isfinite(diagonal).all():
+            raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
+        return np.asarray(cholesky(hessian, lower=True, overwrite_a=True, check_finite=False))
+
+
+def _solved(factor: np.ndarray, values: np.ndarray, transposed: str = "N") -> np.ndarray:
+    return np.asarray(solve_triangular(factor, values, transposed, lower=True, check_finite=False))
