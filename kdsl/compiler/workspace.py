@@ -29,13 +29,14 @@ KEPT_TERMS = 20_000
 class Workspace:
     """Safe to share between threads. It pickles as its rows alone."""
 
-    def __init__(self, rows: Any, names: tuple[str, ...] | None = None) -> None:
+    def __init__(self, rows: Any, names: tuple[str, ...] | None = None, among: int = 1) -> None:
+        """It is one `among` so many that share the memory for reductions."""
         self.columns = Columns(rows.shape[1], names)
         matrix = as_table(rows).values.astype(np.float64, copy=False)
         self.rows = matrix if is_wide_sparse(matrix) or isinstance(matrix, np.ndarray) else matrix.toarray()
         self.count = self.rows.shape[0]
         self._binder = Binder(self.columns)
-        self.reduction: Callable[[Term], Floats] = lru_cache(max(2, KEPT_BYTES // (8 * self.count**2)))(
+        self.reduction: Callable[[Term], Floats] = lru_cache(max(2, KEPT_BYTES // (8 * among * self.count**2)))(
             self._reduce
         )
 

@@ -84,11 +84,13 @@ class Likelihood:
         raise NotImplementedError
 
     def held_out(self, gram: np.ndarray, targets: Targets, C: float, folds: Folds | None) -> HeldOut:
-        return HeldOut(self.scores(self.evidence(C * gram.astype(np.float64), targets), targets, folds))
+        outputs = self.evidence(C * gram.astype(np.float64), targets).held_out(folds)
+        return HeldOut(as_scores(outputs, targets.n_classes))
 
-    def scores(self, evidence: Evidence, targets: Targets, folds: Folds | None) -> np.ndarray:
-        outputs = evidence.held_out(folds)
-        return np.hstack([-outputs, outputs]) if targets.n_classes == 2 else outputs
+
+def as_scores(outputs: np.ndarray, n_classes: int) -> np.ndarray:
+    """Two classes have one output between them."""
+    return np.hstack([-outputs, outputs]) if n_classes == 2 else outputs
 
 
 class Gaussian(Likelihood):

@@ -25,7 +25,7 @@ from kdsl.search.auto.tuning import STEPS
 from kdsl.search.auto.views import Views
 from kdsl.search.ledger import DISCARDED, FAILED, Score
 from kdsl.search.loop import Individual
-from kdsl.svm.learners import GUIDES
+from kdsl.svm.learners import as_scores
 
 BLOCKS = 25
 MOST_COPIES = 5
@@ -88,14 +88,12 @@ class Stage:
             if shorter := _without_idle_terms(sample, genome):
                 tuned = sample.tuned(shorter, 0)
                 genome = shorter._replace(program=tuned.program)
-            if self.max_columns and (fewer := limited(sample, genome, self.max_columns)) is not genome:
+            if self.max_columns and (fewer := limited(sample.small, genome, self.max_columns)) is not genome:
                 if fewer is None:
                     return DISCARDED
                 tuned = sample.tuned(fewer, self.steps)
                 genome = fewer._replace(program=tuned.program)
-            scores = GUIDES[genome.guide].scores(
-                tuned.evidence, sample.targets(genome.power), sample.held_folds
-            )
+            scores = as_scores(tuned.evidence.held_out(sample.held_folds), sample.problem.n_classes)
         except KdslError:
             return DISCARDED
         except (np.linalg.LinAlgError, ArithmeticError):

@@ -8,6 +8,8 @@ import numpy as np
 
 from kdsl.compiler.kernel import Kernel
 from kdsl.language.errors import KdslError, KdslWarning
+from kdsl.compiler.engines import engine_for
+from kdsl.search.auto.blocks import alike_in_blocks, mixed_in_blocks
 from kdsl.search.auto.breeding import Breeder
 from kdsl.search.auto.fitness import ADOPT, KEEP, Candidate, Result, Stage, is_proved, ranked, results
 from kdsl.search.auto.genome import Genome
@@ -21,12 +23,13 @@ from kdsl.search.loop import Search
 from kdsl.search.outcome import Outcome
 from kdsl.search.problem import Problem
 
+BLOCK_ROWS, ROWS_A_CLASS = 400, 20
 SCALING_ROWS = 20_000
 MAX_CLASSES = 32
 ALL_ROWS_WITHIN = 1.4  # times `rows`
 PROGRESS = 0.99  # a generation that does not cut the loss to this share ends the breeding
 RACE_EVERY = 1.3  # the factor by which the evaluations grow between two races
-INGREDIENTS = {*MUTATIONS, *VIEWS[1:], "warp", "race", "squared_hinge", "logistic"} - {"plant"}
+INGREDIENTS = {*MUTATIONS, *VIEWS[1:], "warp", "blocks", "race", "squared_hinge", "logistic"} - {"plant"}
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,10 @@ class Run:
         power = self._chosen_power()
         standings.pool = [result for result in standings.pool if result.genome.power == power]
         yield from self._breed(self.breeder.founders(power), settings.generations)
-        if min(len(self.problem), 2 * settings.rows) > len(standings.sample) and not search.stopped:
-            yield from self._move_to(self._sample(2 * settings.rows))
+        if len(self.problem) > len(standings.sample) and not search.stopped:
+            yield from self._move_to(self._larger_sample())
         self.race = Race(
-            self.problem, self._sample, len(standings.sample), settings.racing_rows, settings.left_out
+            self.problem, self._sample, len(standings.sample) if self.problem.is_regression else len(standings.sample.small), settings.racing_rows, settings.left_out
         )
         idle = raced = 0
         while not search.stopped and idle < 20:
@@ -139,6 +142,24 @@ class Run:
             part.folds(self.settings.folds, rng) for _ in range(deals if part.splitter.times is None else 1)
         ]
         return Sample(self.views, part, folds, self.definitions)
+
+    def _larger_sample(self) -> Sample:
+        """Twice the rows at once; or, if there are more than that, up to `racing_rows` in blocks."""
+        settings, finalists = self.settings, self.standings.pool[: self.settings.finalists]
+        count = min(len(self.problem), max(settings.racing_rows, 2 * settings.rows))
+        size = max(BLOCK_ROWS, ROWS_A_CLASS * self.problem.n_classes)
+        if count <= ALL_ROWS_WITHIN * 2 * max(size, settings.rows) or "blocks" in settings.left_out:
+            return self._sample(max(2 * settings.rows, count if count <= ALL_ROWS_WITHIN * 2 * settings.rows else 0))
+        part = self.problem.sample(count, self.search.rng)
+        # The logistic likelihood has no optimum on a block of one class, and a forecast needs rows of all times.
+        if part.splitter.times is None and all(result.genome.guide == "Gaussian" for result in finalists):
+            engine = engine_for(self.views.fitted(finalists[0].genome.program), part.table)
+            blocks = alike_in_blocks(engine, engine.prepare(part.table, np.float64), size)
+        else:
+            blocks = mixed_in_blocks(np.zeros(count) if part.is_regression else part.y, size)
+        part, cuts = part.subset(np.concatenate(blocks)), np.cumsum([*map(len, blocks)])[:-1].tolist()
+        folds = [part.folds(settings.folds, self.search.rng)]
+        return Sample(self.views, part, folds, self.definitions, tuple(cuts))
 
     def _starts(self) -> tuple[Genome, ...]:
         starts = []

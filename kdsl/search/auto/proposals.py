@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdsl.language.syntax import Expression, operation
-from kdsl.svm.learners import Evidence
+from kdsl.search.auto.blocks import Joint
 
 OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 AMPLITUDES = 4.0 ** np.arange(-2, 5)[:, None, None]
@@ -34,13 +34,11 @@ Proposal = tuple[Factor, ...]
 
 
 class Judge:
-    def __init__(self, columns: Cells, fit: Evidence, rng: Random) -> None:
+    def __init__(self, columns: Cells, fit: Joint, rng: Random) -> None:
         self.columns, self.cells, self.fit, self.rng = list(columns), dict(columns), fit, rng
         limit = 3 * fit.coefficients.std()  # So that no term is proposed for a few outliers.
-        self.precision, self.coefficients = (
-            fit.precision.astype(np.float32),
-            np.clip(fit.coefficients, -limit, limit).astype(np.float32),
-        )
+        self.precisions = [part.precision.astype(np.float32) for part in fit.parts]
+        self.coefficients = np.clip(fit.coefficients, -limit, limit).astype(np.float32)
         self.gains: dict[Proposal, float] = {}
         self._bases: dict[tuple[Factor, bool], np.ndarray] = {}
 
@@ -94,10 +92,11 @@ class Judge:
         """Those that the work allows, best first. They have equally many basis functions."""
         if not proposals:
             return []
-        most = max(50, int(WORK / (len(self._basis(proposals[0])) * self.precision.size)))
+        most = max(50, int(WORK / (len(self._basis(proposals[0])) * self.precisions[0].size * len(self.precisions))))
         proposals = self.rng.sample(proposals, most) if len(proposals) > most else proposals
         bases = np.array([self._basis(proposal) for proposal in proposals])
-        pulled = (bases.reshape(-1, bases.shape[-1]) @ self.precision).reshape(bases.shape)
+        blocks = np.split(bases.reshape(-1, bases.shape[-1]), self.fit.cuts, axis=1)
+        pulled = np.hstack(list(map(np.matmul, blocks, self.precisions))).reshape(bases.shape)
         sizes, axes = np.linalg.eigh(np.nan_to_num(pulled @ bases.swapaxes(1, 2)).astype(np.float64))
         pulls = ((axes.swapaxes(1, 2) @ (bases @ self.coefficients)) ** 2).mean(axis=2) / self.fit.scale
         sizes = np.maximum(sizes, 1e-5 * sizes.max(axis=1, keepdims=True))

@@ -18,25 +18,33 @@ from kdsl.search.auto.views import Views
 from kdsl.search.problem import Problem
 from kdsl.search.scaling import RowMap
 from kdsl.splits.folds import Folds
-from kdsl.svm.learners import GUIDES, Evidence, Targets
+from kdsl.svm.learners import GUIDES, Targets
+from kdsl.search.auto.blocks import Joint
 
-PROBE_ROWS = 100
+PROBE_ROWS, SMALL_ROWS = 100, 1000
 
 
 class Sample:
-    """Each of `folds` deals the problem's rows anew. `definitions` are the user's own kernels."""
+    """Each of `folds` deals the problem's rows anew. `definitions` are the user's own kernels.
+
+    At each of the `cuts` a new block of rows begins.
+    """
 
     def __init__(
-        self, views: Views, problem: Problem, folds: list[Folds], definitions: tuple[Def, ...] = ()
+        self, views: Views, problem: Problem, folds: list[Folds], definitions: tuple[Def, ...] = (), cuts: tuple[int, ...] = ()
     ) -> None:
         self.views, self.problem, self.folds, self.definitions = views, problem, folds, definitions
         self.regression, self.weights = problem.is_regression, problem.costs / problem.costs.mean()
-        self.workspace = Workspace(problem.table, views.inputs.names)
-        self.probe = Workspace(problem.table[:PROBE_ROWS], views.inputs.names)
+        self.cuts, self.blocks = cuts, np.split(np.arange(len(problem)), cuts)
+        self.workspaces = [
+            Workspace(problem.table[block], views.inputs.names, len(self.blocks)) for block in self.blocks
+        ]
+        self._mixed = np.random.default_rng(0).permutation(len(problem)) if cuts else self.blocks[0]
+        self.probe = Workspace(problem.table[self._mixed[:PROBE_ROWS]], views.inputs.names)
         self.evidence, self.reach = lru_cache(2)(self._evidence), lru_cache(None)(self._reach)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sample, (self.views, self.problem, self.folds, self.definitions)
+        return Sample, (self.views, self.problem, self.folds, self.definitions, self.cuts)
 
     def __len__(self) -> int:
         return len(self.problem)
@@ -44,6 +52,15 @@ class Sample:
     @property
     def X(self) -> Any:
         return self.problem.X
+
+    @cached_property
+    def small(self) -> "Sample":
+        """One block that stands for all."""
+        if not self.cuts:
+            return self
+        rows = self._mixed[:SMALL_ROWS]
+        folds = [Folds(each.numbers[rows], each.is_forward) for each in self.folds]
+        return Sample(self.views, self.problem.subset(rows), folds, self.definitions)
 
     @cached_property
     def held_folds(self) -> Folds | None:
@@ -61,7 +78,7 @@ class Sample:
         return expand(self.views.fitted(program))
 
     def gram(self, program: Program, workspace: Workspace | None = None) -> np.ndarray:
-        return (workspace or self.workspace).gram(
+        return (workspace or self.workspaces[0]).gram(
             with_values(self.term(program), program.values), symmetric=True
         )
 
@@ -70,18 +87,24 @@ class Sample:
         return tune(
             program,
             self.term(program),
-            self.workspace,
+            self.workspaces,
             GUIDES[genome.guide],
-            self.targets(genome.power),
+            self._block_targets(genome.power),
             steps,
         )
 
-    def _evidence(self, genome: Genome) -> Evidence:
-        program = genome.program
-        gram = np.zeros((len(self), len(self))) if program == EMPTY else self.gram(program)
-        evidence = GUIDES[genome.guide].evidence(gram, self.targets(genome.power))
-        _ = evidence.precision  # Before other threads share it.
-        return evidence
+    def _block_targets(self, power: float) -> list[Targets]:
+        y, weights, n_classes = self.targets(power)
+        return [Targets(y[block], weights[block], n_classes) for block in self.blocks]
+
+    def _evidence(self, genome: Genome) -> Joint:
+        parts = []
+        for workspace, targets in zip(self.workspaces, self._block_targets(genome.power), strict=True):
+            is_empty = genome.program == EMPTY
+            gram = np.zeros((workspace.count,) * 2) if is_empty else self.gram(genome.program, workspace)
+            parts.append(GUIDES[genome.guide].evidence(gram, targets))
+            _ = parts[-1].precision  # Before other threads share it.
+        return Joint(parts)
 
     def residuals(self, genome: Genome) -> np.ndarray:
         """What the genome gets wrong of each row, when that row is held out."""
@@ -104,7 +127,7 @@ class Sample:
         mapped = RowMap(
             call(view, vector([feature])) if view else feature, self.views.table, self.views.known
         )
-        values = mapped(self.problem.table.values[: max(PROBE_ROWS, 2**18 // mapped.width)])
+        values = mapped(self.problem.table.values[self._mixed[: max(PROBE_ROWS, 2**18 // mapped.width)]])
         if power == 2:
             return float(2 * (values - values[0]).var(axis=0).sum())
         steps = 2 * np.arange(len(values)) - len(values) + 1

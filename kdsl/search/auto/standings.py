@@ -72,7 +72,7 @@ class Standings:
         if explained:
             outcome = replace(outcome, front=self._front(entry, outcome.C), starts=tuple(self._fates(genome)))
             with suppress(KdslError, np.linalg.LinAlgError):
-                outcome = replace(outcome, shares=importances(sample, genome))
+                outcome = replace(outcome, shares=importances(sample.small, genome))
         return outcome
 
     def _front(self, winner: FrontEntry, C: float) -> tuple[FrontEntry, ...]:

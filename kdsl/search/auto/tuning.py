@@ -15,18 +15,21 @@ from kdsl.compiler.params import discrete_params
 from kdsl.compiler.workspace import Workspace
 from kdsl.language.program import Program
 from kdsl.language.terms import Term, with_values
-from kdsl.svm.learners import Evidence, Likelihood, Targets
+from kdsl.svm.learners import Likelihood, Targets
+from kdsl.search.auto.blocks import Joint
+from collections.abc import Sequence
 
 DEVIATIONS_IN_RANGE = 10
 FREE_DEVIATION = 2.5  # of a `param` without a range, around its present value
 STEPS = 18
-ENOUGH = 0.25  # the gain in log evidence below which a step is not worth taking
+ENOUGH = 0.25  # the gain in log evidence, for each block of rows, below which a step is not worth taking
 LONGEST_STEP = 2.0
+PROBED_BLOCKS = 4
 
 
 class Tuned(NamedTuple):
     program: Program
-    evidence: Evidence
+    evidence: Joint
     cost: float  # minus the log evidence, with the constants integrated out
     determined: float  # the effective number of constants
 
@@ -58,37 +61,41 @@ class Coordinates:
 
 class Point(NamedTuple):
     position: np.ndarray
-    evidence: Evidence
+    evidence: Joint
     cost: float  # with the prior's
 
 
 def tune(
     program: Program,
     term: Term,
-    workspace: Workspace,
+    workspaces: Sequence[Workspace],
     learner: Likelihood,
-    targets: Targets,
+    targets: Sequence[Targets],
     steps: int = STEPS,
 ) -> Tuned:
-    """`term` is the program's, with its maps fitted."""
+    """`term` is the program's, with its maps fitted. Each block of rows has a workspace and targets."""
     fixed = discrete_params(term)
     space = Coordinates(program, fixed)
     others = {name: value for name, value in program.values.items() if name not in space.names}
-    kernel, precision = (
-        Differentiable(with_values(term, others) if others else term, workspace),
-        space.deviation**-2,
-    )
+    term, precision = with_values(term, others) if others else term, space.deviation**-2
+    kernels = [Differentiable(term, workspace) for workspace in workspaces]
 
-    def point(position: np.ndarray, near: Evidence | None) -> Point:
-        evidence = learner.evidence(kernel.gram(space.values(position)), targets, near)
+    def point(position: np.ndarray, near: Joint | None) -> Point:
+        values = space.values(position)
+        blocks = zip(kernels, targets, near.parts if near else [None] * len(kernels), strict=True)
+        evidence = Joint([learner.evidence(kernel.gram(values), *rest) for kernel, *rest in blocks])
         return Point(position, evidence, evidence.value + precision @ (position - space.centre) ** 2 / 2)
 
     def derivatives(at: Point, with_curvature: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        slopes = [at.evidence.slope(), *(at.evidence.random_slopes() if with_curvature else ())]
-        found = np.nan_to_num(kernel.gradients(slopes)) * np.exp(at.position * space.is_log)
-        return found[0] + precision * (at.position - space.centre), (found[1:] ** 2).sum(axis=0) / max(
-            1, len(found) - 1
-        )
+        """The gradient, and the curvature as the first few blocks show it."""
+        gradient, squares, units = np.zeros(len(precision)), [], np.exp(at.position * space.is_log)
+        for number, (kernel, part) in enumerate(zip(kernels, at.evidence.parts, strict=True)):
+            is_probed = with_curvature and number % -(-len(kernels) // PROBED_BLOCKS) == 0
+            found = np.nan_to_num(kernel.gradients([part.slope(), *(part.random_slopes() if is_probed else ())]))
+            gradient += found[0] * units
+            squares += list((found[1:] * units) ** 2)
+        curvature = np.sum(squares, axis=0) * len(kernels) / max(1, len(squares))
+        return gradient + precision * (at.position - space.centre), curvature
 
     best = point(space.start, None)
     gradient, information = derivatives(best, with_curvature=True)
@@ -97,7 +104,7 @@ def tune(
         step = -inverse @ gradient
         step *= min(1, radius / (abs(step) / np.minimum(space.deviation, 1)).max(initial=1e-9))
         step = np.clip(best.position + step, space.low, space.high) - best.position
-        if not -gradient @ step / 2 > ENOUGH:
+        if not -gradient @ step / 2 > ENOUGH * len(kernels):
             break
         try:
             trial = point(best.position + step, best.evidence)
@@ -112,7 +119,8 @@ def tune(
             radius = (abs(step) / np.minimum(space.deviation, 1)).max() / 2
     if best.position is not space.start:
         if not is_current:
-            kernel.gram(space.values(best.position))
+            for kernel in kernels:
+                kernel.gram(space.values(best.position))
         information = derivatives(best, with_curvature=True)[1]
     ratios = information / precision
     values = {
