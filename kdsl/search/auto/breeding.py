@@ -61,7 +61,7 @@ class Breeder:
                 leader.candidate.mutation != KEEP,
                 not any(a.weights for _, a in atoms(leader.genome.program)),
             )
-            allowed = (*SCREENS, *("widen", "prune") * is_new)
+            allowed = (*SCREENS, *("widen", "recast", "prune") * is_new)
             choices = [c for c in choices if c[0] in allowed] + [("weigh", 0.4)] * (
                 is_plain and self.views.is_narrow
             )
@@ -90,6 +90,7 @@ class Breeder:
             yield from (
                 ("plant", *pair, freedom) for pair in (REGRESSING if self.regression else CLASSIFYING)
             )
+            yield from [("blend", *CLASSIFYING[:2])] * (not self.regression)
             yield from [("plant", "rbf", "")] * (views.share_a_unit and not self.regression)
             yield from [
                 ("plant", "linear", "standard"),
@@ -122,6 +123,8 @@ class Breeder:
         else:
             yield from [("weigh", 0.3), ("weigh", 0.75)]
             yield from [("relearn",)] * (genome.guide == "Gaussian")
+            if any(0 < len(a.features) < len(self.views.columns) for _, a in [*atoms(genome.program)][-1:]):
+                yield from (("recast", *pair) for pair in CLASSIFYING[:2])
         yield from [
             ("interact", "rbf", 0.5),
             ("repeat", "periodic"),

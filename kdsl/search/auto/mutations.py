@@ -82,6 +82,14 @@ def plant(sample: Sample, parent: Genome, rng: Random, *choices: Any) -> Genome 
     return add(sample, parent._replace(program=EMPTY, starts=()), rng, *choices)
 
 
+@mutation(0)
+def blend(sample: Sample, parent: Genome, rng: Random, *pairs: tuple[str, str]) -> Genome | None:
+    """A sum of unlike kernels on all columns, which is seldom much worse than the best of them."""
+    draft, features = Draft(parent), tuple(map(sample.views.column, sample.views.columns))
+    kernels = (new_kernel(sample, draft, family, view, features) for family, view in pairs)
+    return draft.child([as_strong(sample, draft, [draft.term(1), kernel], 1.0) for kernel in kernels])
+
+
 @mutation(0.7)
 def multiply(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
     """Lets a term change with other columns."""
@@ -126,8 +134,8 @@ def shorten(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
 
 
 @mutation(1)
-def recast(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
-    """A kernel in another family or view, on the same features."""
+def recast(sample: Sample, parent: Genome, rng: Random, family: str = "", view: str = "") -> Genome | None:
+    """A kernel in another family or view, on the same features: the newest, or any."""
     draft, places = (
         Draft(parent),
         [(path, atom) for path, atom in atoms(parent.program) if family_of(atom.kernel)],
@@ -136,12 +144,12 @@ def recast(sample: Sample, parent: Genome, rng: Random) -> Genome | None:
     places = [(p, a) for p, a in places if not any(draft.get(n) for f in a.features for n in f.walk())]
     if not places:
         return None
-    path, atom = rng.choice(places)
+    path, atom = places[-1] if family else rng.choice(places)
     old, strengths = family_or_rbf(atom), strengths_of(sample, parent)
-    if atom.view in VIEWS and rng.random() < 0.3:
+    if not family and atom.view in VIEWS and rng.random() < 0.3:
         new, view = old, rng.choice(VIEWS)
     else:
-        new, view = FAMILIES[any_family(sample, rng)], ""
+        new = FAMILIES[family or any_family(sample, rng)]
     view = (
         sample.views.raw_view * (new.name not in ("equal", "overlap"))
         if new.raw
