@@ -17,6 +17,7 @@ LAYERS = [
     "io",
     "model",
     "svm",
+    "cluster",
     "search",
     "scoring",
     "cli",

@@ -26,6 +26,12 @@ KernelText = Annotated[str, Argument(help="A kernel's text, or a .kernel file.",
 DataFile = Annotated[
     str, Argument(help="LIBSVM, CSV, TSV, .data, ARFF, Parquet or xlsx; - is standard input.", metavar="DATA")
 ]
+DataOrFolder = Annotated[
+    str,
+    Argument(
+        help="LIBSVM, CSV, TSV, .data, ARFF, xlsx, Parquet or a folder of it; - is stdin.", metavar="DATA"
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Report as JSON.")]
 Force = Annotated[bool, Option("--force", "--overwrite", help="Replace earlier output.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The label column, by name or number from 1.")]
@@ -51,6 +57,7 @@ Encoding = Annotated[
 Task = Annotated[str | None, Option(help="classification or regression. [default: inferred]")]
 Metric = Annotated[str | None, Option(help="accuracy, balanced_accuracy, f1 or auc; rmse or mae.")]
 Balanced = Annotated[str | None, Option(metavar="W", help="`balanced`, or weights such as `yes=5,no=1`.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
 Seed = Annotated[int, Option(min=0, help="One seed and budget give one result.")]
 Scale = Annotated[bool, Option("--scale", help="Put the kernel `on standard(x)`.")]
 Epsilon = Annotated[float, Option(min=0, help="SVR's tube, in the target's units.")]
@@ -79,7 +86,7 @@ def root(
 
 @app.command()
 def evolve(
-    data: DataFile,
+    data: DataOrFolder,
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="DIR", help="[default: a new kdsl-out]")
     ] = None,
@@ -111,7 +118,7 @@ def evolve(
     cv: Annotated[int | None, Option(min=2, metavar="K", help="Score by K more searches, nested.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in DIR.")] = False,
     force: Force = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Evaluate on a Dask cluster.")] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Find a kernel, and score it beside a tuned RBF, boosted trees and a linear model.
@@ -148,7 +155,7 @@ def evolve(
 @app.command()
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL")],
-    data: DataFile,
+    data: DataOrFolder,
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
     interval: Annotated[
         float | None,
@@ -160,6 +167,7 @@ def predict(
     ] = None,
     missing: Missing = None,
     encoding: Encoding = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Print one label a line, or CSV with any of the first three options. A score goes to stderr.
@@ -176,6 +184,7 @@ def predict(
         probabilities,
         interval,
         copy or [],
+        scheduler,
         as_json,
     )
 

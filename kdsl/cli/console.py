@@ -7,7 +7,8 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any
 
 # Control characters but tabs and newlines, other line breaks, and the marks that reorder a line.
@@ -65,28 +66,29 @@ def tell_warnings() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def announce_compiling() -> Iterator[None]:
-    log, told = logging.getLogger("kdsl.compiler"), False
+def announce_compiling() -> AbstractContextManager[None]:
+    announce = cache(lambda: tell("compiling machine code; it is cached, so later runs skip this"))
+    return _listening("kdsl.compiler", lambda message: announce())
 
-    def announce(record: logging.LogRecord) -> bool:
-        nonlocal told
-        if not told:
-            tell("compiling machine code; it is cached, so later runs skip this")
-        told = True
+
+@contextmanager
+def _listening(name: str, listen: Callable[[str], None]) -> Iterator[None]:
+    def pass_on(record: logging.LogRecord) -> bool:
+        listen(record.getMessage())
         return False
 
+    log = logging.getLogger(name)
     log.setLevel(logging.INFO)
-    log.addFilter(announce)
+    log.addFilter(pass_on)
     try:
         yield
     finally:
-        log.removeFilter(announce)
+        log.removeFilter(pass_on)
 
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[Any], None]]:
-    """A callback for a search. It animates one line on a terminal, and writes nothing to a pipe."""
+    """One animated line on a terminal, and nothing in a pipe. A search calls back, and a long fit logs."""
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
@@ -95,4 +97,9 @@ def progress(title: str) -> Iterator[Callable[[Any], None]]:
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     ) as display:
         task = display.add_task(title, total=None)
-        yield lambda search: display.update(task, description=f"{title}: {search}")
+
+        def show(state: Any) -> None:
+            display.update(task, description=f"{title}: {state}")
+
+        with _listening("kdsl.progress", show):
+            yield show

@@ -5,16 +5,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 from kdsl.cli.console import print_json, progress, say, tell
 from kdsl.cli.folder import CHECKPOINT, KERNEL, MODEL, REPORT
 from kdsl.cli.options import DataOptions, SearchOptions
 from kdsl.cli.summary import Summary
+from kdsl.cluster.connection import runner_at
+from kdsl.cluster.partitions import SAMPLE_ROWS, Folder
 from kdsl.io.data import load_data
 from kdsl.io.dataset import Data
 from kdsl.io.files import atomic_write
+from kdsl.io.folder import partitions_of
 from kdsl.io.records import record_bytes
 from kdsl.language.errors import KdslError
 from kdsl.model.metrics import METRICS, metric_named
@@ -25,6 +30,8 @@ from kdsl.scoring.procedure import assessed
 from kdsl.search.estimators import EvolvedKernelModel
 from kdsl.splits.splitter import Splitter
 
+SAMPLED = "All scores are of models trained on the sample. The saved model is trained on all rows."
+
 
 def run(
     source: DataOptions, options: SearchOptions, folder: Path, test: str | None, cv: int | None,
@@ -32,14 +39,43 @@ def run(
 ) -> bool:  # fmt: skip
     """False if the user interrupted it; the best so far is then saved and printed."""
     started = monotonic()
+    with _rows(source, options.scheduler) as (data, whole):
+        plan = _plan(data, source, options, test, cv)
+        plan = plan._replace(reasons=plan.reasons + (SAMPLED,) * bool(whole))
+        summary = Summary(options.estimator(data), data, folder)
+        return _evolve(summary, plan, whole, started, cv, resume, force, as_json)
+
+
+@contextmanager
+def _rows(source: DataOptions, scheduler: str | None) -> Iterator[tuple[Data, Any]]:
+    """Of a large folder, a sample, and what gives all its rows."""
+    if not Path(source.path).is_dir():
+        yield source.load(), None
+        return
+    partitions = partitions_of(source.path)
+    with runner_at(scheduler) as runner:
+        data = source.sample(partitions, runner)
+        is_all = sum(partition.rows for partition in partitions) <= SAMPLE_ROWS
+        yield data, None if is_all else partial(Folder, partitions, runner, data.schema)
+
+
+def _evolve(
+    summary: Summary,
+    plan: Plan,
+    whole: Any,
+    started: float,
+    cv: int | None,
+    resume: bool,
+    force: bool,
+    as_json: bool,
+) -> bool:
+    data, folder = summary.data, summary.folder
     finished = None if force or not (folder / REPORT).exists() else load_model(folder / MODEL)
-    data = source.load()
-    model = options.estimator(data).set_params(checkpoint=folder / CHECKPOINT, resume=resume)
-    plan, summary = _plan(data, source, options, test, cv), Summary(model, data, folder)
-    tell(f"searching with method {options.method} and seed {options.seed}")
+    model = summary.model.set_params(checkpoint=folder / CHECKPOINT, resume=resume)
+    tell(f"searching with method {model.method} and seed {model.random_state}")
     try:
         summary.assessment = model.with_either_split(
-            lambda is_plain: assessed(model, _plainly(plan, model, cv) if is_plain else plan, progress)
+            lambda is_plain: assessed(model, _plainly(plan, model, cv) if is_plain else plan, progress, whole)
         )
         summary.importances = importances(model.model_, data)
         from kdsl.cli.report.page import report_html

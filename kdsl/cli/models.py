@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from kdsl.cli.console import print_json, say, shortened, table, tell
+from kdsl.cli.console import print_json, progress, say, shortened, table, tell
 from kdsl.cli.options import DataOptions, MachineOptions, claim_output
 from kdsl.model.metrics import metric_named
 
 
 def fit(source: DataOptions, options: MachineOptions, output: Path, force: bool, as_json: bool) -> None:
     with claim_output(output, force):
-        model = options.trained(data := source.load())
+        data = source.load()
+        with progress("training"):
+            model = options.trained(data)
         model.save(output)
     vectors, remarks = model.expansions[0].vectors.shape[0], model.remarks()
     if as_json:

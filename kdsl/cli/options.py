@@ -12,7 +12,9 @@ from kdsl.cli.console import tell
 from kdsl.language.errors import KdslError, KdslWarning
 
 if TYPE_CHECKING:
+    from kdsl.cluster.connection import Runner
     from kdsl.io.dataset import Data
+    from kdsl.io.folder import Partition
     from kdsl.language.program import Program
     from kdsl.model.intake import Intake
     from kdsl.model.model import Model
@@ -42,18 +44,35 @@ class DataOptions(NamedTuple):
         """Reads the file, and says what was understood."""
         from kdsl.io.data import load_data
 
-        choices: dict[str, Any] = {
-            "drop": self.drop or (),
-            "keep": list(self.keep or ()),
-            "groups": self.groups,
-        }
-        choices["keep"] += [self.time] * (self.time not in (None, NO_TIME))
-        is_unlabelled = self.target == UNLABELLED and not need_labels
+        target, drop, keep, task, groups = self._roles
         with warnings.catch_warnings(action="ignore", category=KdslWarning):
             data = load_data(
-                self.path, False if is_unlabelled else self.target, task=self.task, **choices, **self.reading
-            )
-        tell("\n  ".join([f"{self.path}: {data.describe()[0]}", *data.describe()[1:]]))
+                self.path, False if target == UNLABELLED and not need_labels else target,
+                drop=drop, keep=keep, task=task, groups=groups, **self.reading,
+            )  # fmt: skip
+        return self._told(data)
+
+    def sample(self, partitions: list["Partition"], runner: "Runner") -> "Data":
+        """Of a folder."""
+        from kdsl.cluster.partitions import sample_of
+        from kdsl.io.data import markers_of
+        from kdsl.io.dataset import Request
+
+        target, drop, keep, task, groups = self._roles
+        request = Request(target, drop, keep, task, groups=groups, missing=markers_of(self.missing))
+        total = sum(partition.rows for partition in partitions)
+        return self._told(
+            sample_of(partitions, runner, request, self.path), f"{total:,} rows in all; the search takes "
+        )
+
+    @property
+    def _roles(self) -> tuple[Any, ...]:
+        keep = (*(self.keep or ()), *[self.time] * (self.time not in (None, NO_TIME)))
+        return self.target, tuple(self.drop or ()), keep, self.task, self.groups
+
+    def _told(self, data: "Data", opening: str = "") -> "Data":
+        first, *others = data.describe()
+        tell("\n  ".join([f"{self.path}: {opening}{first}", *others]))
         return data
 
     def time_column(self, data: "Data") -> Any:

@@ -36,9 +36,9 @@ class Workspace:
         self.rows = matrix if is_wide_sparse(matrix) or isinstance(matrix, np.ndarray) else matrix.toarray()
         self.count = self.rows.shape[0]
         self._binder = Binder(self.columns)
-        self.reduction: Callable[[Term], Floats] = lru_cache(max(2, KEPT_BYTES // (8 * among * self.count**2)))(
-            self._reduce
-        )
+        self.reduction: Callable[[Term], Floats] = lru_cache(
+            max(2, KEPT_BYTES // (8 * among * self.count**2))
+        )(self._reduce)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workspace, (self.rows, self.columns.names)

@@ -11,7 +11,7 @@ from kdsl.io.dataset import Data, Request
 from kdsl.io.files import PathLike
 from kdsl.io.formats import arff, delimited, libsvm, parquet, xlsx
 from kdsl.io.later import as_before, schema_for
-from kdsl.io.schema import TASKS, Column, Indices, Schema
+from kdsl.io.schema import Column, Indices, Schema
 from kdsl.io.sheet import MAX_COLUMNS, Sheet
 from kdsl.io.source import Bytes, as_utf8, is_utf8, opened, source_name, unpacked
 from kdsl.io.training import afresh
@@ -58,12 +58,10 @@ def load_data(
 
     The result's `notes`, and columns left out unasked, are also given as `KdslWarning`s.
     """
-    if task not in (None, *TASKS):
-        raise KdslError(f"the task must be classification or regression, not {shown(str(task))}")
     request = Request(target, _several(drop), _several(keep), task, None, need_labels, groups)
     request = replace(
         Request(schema=schema) if schema else request,
-        missing=_markers(missing),
+        missing=markers_of(missing),
         encoding=encoding,
         copy=_several(copy),
     )
@@ -100,7 +98,7 @@ def load_for_model(
         has_header=layout.names is not None,
         indices=Indices(1, layout.width),
     )
-    request = Request(schema=known, missing=_markers(missing), encoding=encoding, copy=_several(copy))
+    request = Request(schema=known, missing=markers_of(missing), encoding=encoding, copy=_several(copy))
     with opened(path) as content:
         parsed = _parsed(content, _suffix(path), request)
         if isinstance(parsed, Sheet):
@@ -117,7 +115,11 @@ def load_for_model(
 
 
 def parse_data(content: Bytes, suffix: str, request: Request) -> Data:
-    parsed, schema = _parsed(content, suffix, request), request.schema
+    return interpreted(_parsed(content, suffix, request), request)
+
+
+def interpreted(parsed: Sheet | libsvm.Scanned, request: Request) -> Data:
+    schema = request.schema
     if isinstance(parsed, Sheet):
         decimal = parsed.settle(request.missing, schema.decimal if schema else None)
         data = as_before(parsed, schema, request.copy) if schema else afresh(parsed, request, decimal)
@@ -172,6 +174,6 @@ def _several(columns: Columns) -> tuple[str | int, ...]:
     return (columns,) if isinstance(columns, str | int) else tuple(columns)
 
 
-def _markers(missing: Any) -> tuple[str, ...]:
+def markers_of(missing: Any) -> tuple[str, ...]:
     markers = (missing,) if isinstance(missing, str | Real) else missing or ()
     return tuple(clean(spelling(marker)) for marker in markers)

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kdsl.io.schema import Schema
+from kdsl.io.schema import TASKS, Schema
+from kdsl.language.errors import KdslError
 from kdsl.table.dates import moments_from
 from kdsl.table.fields import level_codes
 from kdsl.table.spelling import listed, shown
@@ -33,6 +34,8 @@ class Request:
     copy: tuple[str | int, ...] = ()
 
     def __post_init__(self) -> None:
+        if self.task not in (None, *TASKS):
+            raise KdslError(f"the task must be classification or regression, not {shown(str(self.task))}")
         if self.schema:
             object.__setattr__(self, "missing", tuple(dict.fromkeys((*self.schema.missing, *self.missing))))
 

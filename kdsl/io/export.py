@@ -17,7 +17,7 @@ _FORMULA = re.compile(r"(?! *[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)? *\Z) *
 
 
 def write_csv(file: BinaryIO, header: Sequence[str], columns: Sequence[list[str] | np.ndarray]) -> None:
-    """In UTF-8. A column is text, or an array of numbers that may be rounded."""
+    """In UTF-8, with the header if there is one. A column is text, or numbers that may be rounded."""
     # Before Python 3.13, the csv module quotes only the line breaks that it ends rows with.
     has_returns = any(
         "\r" in "".join(cells) for cells in (header, *columns) if not isinstance(cells, np.ndarray)
@@ -28,7 +28,7 @@ def write_csv(file: BinaryIO, header: Sequence[str], columns: Sequence[list[str]
         csv.writer(text, "unix", quoting=csv.QUOTE_ALL if has_returns else csv.QUOTE_MINIMAL).writerows(rows)
         file.write(text.getvalue().encode())
 
-    write([unique_names(_inert(header))])
+    write([unique_names(_inert(header))] if header else [])
     step = 1 + BLOCK_CELLS // len(columns)
     for start in range(0, len(columns[0]), step):
         write(zip(*(_cells(column[start : start + step]) for column in columns), strict=True))

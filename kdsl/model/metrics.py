@@ -1,6 +1,7 @@
 """How predictions are judged. Each metric is a loss: 0 is perfect, and a score is 1 less the loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +23,22 @@ class Judged(NamedTuple):
     probabilities: Any = None  # rows x classes, which rank the rows in place of the decisions
 
     def subset(self, rows: np.ndarray) -> "Judged":
-        names = ("y", "predictions", "decisions", "weights", "probabilities")
-        return self._replace(**{n: part[rows] for n in names if (part := getattr(self, n)) is not None})
+        return self._replace(**{name: getattr(self, name)[rows] for name in self._by_row()})
+
+    def joined(self, later: Sequence["Judged"]) -> "Judged":
+        parts: dict[str, Any] = {
+            name: np.concatenate([getattr(each, name) for each in (self, *later)]) for name in self._by_row()
+        }
+        return self._replace(**parts)
+
+    def _by_row(self) -> list[str]:
+        return [
+            "y",
+            "predictions",
+            "decisions",
+            "weights",
+            *["probabilities"] * (self.probabilities is not None),
+        ]
 
 
 def judge(y: Any, said: np.ndarray, classes: np.ndarray | None, positive: int = 1) -> Judged:
@@ -32,9 +47,8 @@ def judge(y: Any, said: np.ndarray, classes: np.ndarray | None, positive: int = 
     if classes is None:
         return Judged(y.astype(np.float64), said, said[:, None], ones)
     codes = {_key(label): code for code, label in enumerate(classes.tolist())}
-    y, said = (
-        np.array([codes.get(_key(label), len(codes)) for label in side.tolist()]) for side in (y, said)
-    )
+    code = cache(lambda label: codes.get(_key(label), len(codes)))
+    y, said = (np.fromiter(map(code, side.tolist()), np.int64, len(side)) for side in (y, said))
     return Judged(y, said, said[:, None], ones, classes, positive)
 
 

@@ -132,13 +132,19 @@ class Predictor:
             votes[rows, codes[expansion]] += confidences[codes[expansion]]
         return votes
 
-    def judged(self, X: Any, y: Any, predictions: np.ndarray | None = None) -> Judged:
+    def predictions_and_chances(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """With any probabilities, from one pass of the kernel."""
+        if self.calibration is None or self.classes is None:
+            return self.predict(X), None
+        scores = self._scores(self._table(X))
+        return self.classes[self._shifted(scores).argmax(axis=1)], self.calibration.probabilities(scores)
+
+    def judged(self, X: Any, y: Any, said: tuple[np.ndarray, np.ndarray | None] | None = None) -> Judged:
         """The targets beside the predictions, as metrics take them. A class that training lacked is wrong."""
-        said = self.predict(X) if predictions is None else predictions
-        judged = judge(y, said, self.classes, self.training.positive)
-        if self.calibration:
-            return judged._replace(probabilities=self.predict_proba(X))
-        return judged._replace(decisions=self.pair_decisions(X)) if self.training.metric == "auc" else judged
+        predictions, chances = said or self.predictions_and_chances(X)
+        judged = judge(y, predictions, self.classes, self.training.positive)._replace(probabilities=chances)
+        is_ranked = chances is None and self.training.metric == "auc"
+        return judged._replace(decisions=self.pair_decisions(X)) if is_ranked else judged
 
     def score(self, X: Any, y: Any) -> float:
         """As in scikit-learn: the accuracy, or R² for regression."""

@@ -9,12 +9,14 @@ from sklearn.base import clone
 
 from kdsl.io.dataset import Data
 from kdsl.language.errors import KdslError
+from kdsl.model.intake import Intake
 from kdsl.scoring.assessment import Assessment
 from kdsl.scoring.plan import Plan
 from kdsl.scoring.rivals import rivals_of
 from kdsl.search.estimators import EvolvedKernelModel
 from kdsl.splits.splitter import Splitter
 from kdsl.svm.examples import Examples
+from kdsl.svm.primal import Whole
 
 RIVALS_SHARE = 0.25  # of `max_time`
 LEAST_FOR_RIVALS = 2.0  # seconds, for when a search takes next to none
@@ -24,9 +26,15 @@ Progress = Callable[[str], AbstractContextManager[Any]]  # takes a title, and gi
 
 
 def assessed(
-    model: EvolvedKernelModel, plan: Plan, progress: Progress = lambda title: nullcontext()
+    model: EvolvedKernelModel,
+    plan: Plan,
+    progress: Progress = lambda title: nullcontext(),
+    whole: Callable[[Intake], Whole] | None = None,
 ) -> Assessment:
-    """Leaves `model` fitted to all rows. A limit on its time is shared among searches and rivals."""
+    """Leaves `model` fitted to all rows. A limit on its time is shared among searches and rivals.
+
+    The plan's rows may be a sample, and `whole` then gives all.
+    """
     limit, data, first = model.max_time, plan.data, plan.splits[0]
     is_split = not plan.is_nested and first.places is not None
     model.max_time = own = limit and limit * (1 - RIVALS_SHARE) / (1 + plan.is_nested)
@@ -42,7 +50,7 @@ def assessed(
             repeat = clone(model).set_params(checkpoint=None, max_time=own and own / len(plan.splits))
             with progress(f"scoring, by search {number} of {len(plan.splits)}") as repeat.callback:
                 searched.append((repeat, _fit(repeat, split.train, split.splitter)))
-                if repeat.model_.training.landmarks != model.model_.training.landmarks:
+                if bool(repeat.model_.training.landmarks) != bool(model.model_.training.landmarks):
                     repeat.refit(
                         split.train.table,
                         split.train.y,
@@ -58,8 +66,10 @@ def assessed(
             for (each, _), split in zip(searched, plan.splits, strict=True)
         ]
         assessment = Assessment.of(plan, [each.model_ for each, _ in searched], entrants)
-    if is_split:
-        with progress("training on all rows"):
+    with progress("training on all rows"):
+        if whole:
+            model.refit_whole(data, plan.splitter, whole)
+        elif is_split:
             model.refit(data.table, data.y, data.weights, groups=plan.splitter)
     return assessment
 

@@ -25,11 +25,11 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from kdsl.compiler.blas import thread_pools
 from kdsl.model.intake import Intake
 from kdsl.model.metrics import METRICS, judge, rarer_class
 from kdsl.scoring.plan import Split
 from kdsl.search.estimators import EvolvedKernelModel
-from kdsl.compiler.blas import thread_pools
 from kdsl.svm.examples import Examples
 from kdsl.svm.thresholds import leanings
 from kdsl.table.sparse import dense

@@ -1,5 +1,6 @@
 """scikit-learn estimators that find their own kernel."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
@@ -10,13 +11,14 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from kdsl.compiler.threads import limited_to
+from kdsl.io.dataset import Data
 from kdsl.io.files import PathLike
 from kdsl.io.schema import Schema
 from kdsl.language.errors import KdslError
 from kdsl.language.program import Program
 from kdsl.language.programs import as_program
 from kdsl.model.findings import Findings, Training
-from kdsl.model.intake import MAX_UNCUT
+from kdsl.model.intake import MAX_UNCUT, Intake
 from kdsl.model.metrics import metric_named, rarer_class
 from kdsl.model.model import Model
 from kdsl.search.evolver import Evolver
@@ -25,6 +27,7 @@ from kdsl.search.problem import Problem
 from kdsl.splits.splitter import FIND_TIME, Splitter
 from kdsl.svm.examples import Examples
 from kdsl.svm.models import QUICK_ROWS, Recipe, train_model
+from kdsl.svm.primal import Whole
 from kdsl.table.fitting import fitted
 from kdsl.table.reading import as_table
 from kdsl.table.table import Table
@@ -110,6 +113,13 @@ class EvolvedKernelModel(Evolver):
         )
         return self
 
+    def refit_whole(self, sample: Data, splitter: Splitter, whole: Callable[[Intake], Whole]) -> Self:
+        """Trains on all the rows that the sample was drawn from."""
+        rows, class_weight = self._intake.table(sample.table), getattr(self, "class_weight", None)
+        examples = Examples.of(rows, sample.y, None, splitter, self.metric_, class_weight)
+        self._adopt(self._outcome, examples, sample.table, whole=whole(self._intake))
+        return self
+
     def predict(self, X: Any) -> np.ndarray:
         with limited_to(self.n_jobs):
             return self._model.predict(X)
@@ -173,7 +183,12 @@ class EvolvedKernelModel(Evolver):
         return table, tuple(for_table(program, named, by_position) for program in programs)
 
     def _adopt(
-        self, outcome: Outcome, examples: Examples, given: Table, like: Training | None = None
+        self,
+        outcome: Outcome,
+        examples: Examples,
+        given: Table,
+        like: Training | None = None,
+        whole: Whole | None = None,
     ) -> None:
         def final(program: Program) -> Program:
             """The search may have seen only a sample, and so not every level or gap."""
@@ -200,6 +215,7 @@ class EvolvedKernelModel(Evolver):
             outcome.moves_threshold,
             len(outcome.program.values),
             like,
+            whole,
         )
         more: dict[str, Any] = {"best": programs.index(outcome.program), "schema_": self.schema_}
         if outcome.members:

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
 from kdsl.analysis.check import vet
+from kdsl.compiler.blas import one_blas_thread
 from kdsl.compiler.kernel import compile
 from kdsl.compiler.threads import limited_to
 from kdsl.io.files import ensure_writable
@@ -23,8 +24,7 @@ from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.language.programs import parse
 from kdsl.model.intake import Intake
 from kdsl.search.auto.format_1 import best_kernels
-from kdsl.compiler.blas import one_blas_thread
-from kdsl.search.cluster import cluster_at
+from kdsl.search.cluster import evaluator_at
 from kdsl.search.ledger import Ledger, OtherRows, Retyped
 from kdsl.search.loop import Search, on_threads
 from kdsl.search.methods import configured
@@ -107,7 +107,7 @@ class Evolver(BaseEstimator):
                 retyped, partial(best_kernels, table=problem.table) if self.method == "auto" else None
             )
             problem = replace(problem, start=(*problem.start, *map(parse, ledger.inherited)))
-        cluster = cluster_at(self.scheduler) if self.scheduler else nullcontext(on_threads)
+        cluster = evaluator_at(self.scheduler) if self.scheduler else nullcontext(on_threads)
         with cluster as evaluator, limited_to(self.n_jobs), one_blas_thread():
             search = Search(self.seed_, ledger, self.max_evaluations, self.max_time, evaluator, self._watch)
             try:

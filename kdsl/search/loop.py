@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from kdsl.compiler.blas import one_blas_thread
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.threads import PATIENCE_SECONDS, in_background, parallel_map
-from kdsl.compiler.blas import one_blas_thread
 from kdsl.search.ledger import DISCARDED, KEY_BYTES, Ledger, Score
 
 CHECKPOINT_SECONDS = 1.0

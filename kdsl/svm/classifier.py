@@ -1,5 +1,6 @@
 """C-support vector classification with any kernel."""
 
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -17,9 +18,10 @@ from kdsl.splits.folds import make_folds
 from kdsl.svm.calibration import calibrate
 from kdsl.svm.machine import KernelMachine, as_kdsl_error, expansion_of
 from kdsl.svm.nystrom import Landmarks
+from kdsl.svm.primal import Whole
 from kdsl.svm.problem import Problem
 from kdsl.svm.smo import TOLERANCE
-from kdsl.svm.training import Trained, train
+from kdsl.svm.training import Subset, Trained, train
 from kdsl.table.memory import require_memory
 
 CALIBRATION_FOLDS = 5
@@ -76,7 +78,14 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         return self.calibration_.probabilities(class_scores(decisions))
 
     def _learn(
-        self, kernel: Kernel, engine: Engine, rows: Rows, y: np.ndarray, weights: np.ndarray, rng: Any
+        self,
+        kernel: Kernel,
+        engine: Engine,
+        rows: Rows,
+        y: np.ndarray,
+        weights: np.ndarray,
+        rng: Any,
+        whole: Whole | None,
     ) -> Trained:
         classes, codes = _encoded(y)
         class_weight = self._class_weights(classes, y)
@@ -86,13 +95,24 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         n_pairs = len(classes) * (len(classes) - 1) // 2
         require_memory(50 * len(y) * len(classes) + 1000 * n_pairs, f"a fit of {len(classes):,} classes")
         problem = Problem(self.loss, codes, costs)  # type: ignore[arg-type]
+        usual = np.bincount(codes, costs) / np.bincount(codes)
 
         def train_on(used: np.ndarray) -> Trained:
             members = [np.flatnonzero(used & (codes == code)) for code in range(len(classes))]
-            subsets = [
-                (np.concatenate(pair), np.repeat([-1.0, 1.0], [len(pair[0]), len(pair[1])]))
-                for pair in combinations(members, 2)
-            ]
+            subsets = []
+            for pair in map(list, combinations(range(len(classes)), 2)):
+                first, second = (members[code] for code in pair)
+                signs, teaching = (
+                    np.repeat([-1.0, 1.0], [len(first), len(second)]),
+                    partial(_signed, classes[pair], usual[pair]),
+                )
+                subsets.append(
+                    Subset(
+                        np.append(first, second),
+                        signs,
+                        partial(whole.summed, kernel.program, teaching) if whole else None,
+                    )
+                )
             return train(engine, rows, problem, subsets, self._settings(), rng)
 
         trained, calibration = train_on(costs > 0), None
@@ -114,6 +134,11 @@ class KernelSVC(ClassifierMixin, KernelMachine):
         if not ((weights >= 0) & (weights < np.inf)).all():
             raise KdslError("class_weight holds a weight that is negative or not finite")
         return weights
+
+
+def _signed(pair: np.ndarray, costs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sides = y == pair[:, None]
+    return np.where(sides[1], 1.0, -1.0), costs @ sides
 
 
 def _encoded(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -94,7 +94,9 @@ class Descent:
 
     def _at(self, weights: np.ndarray) -> Reached:
         self.passes += 1
-        log.info(f"{len(self.rows):,} rows on {len(self.basis):,} landmarks, pass {self.passes}")
+        log.info(
+            "%s rows on %s landmarks, pass %d", f"{len(self.rows):,}", f"{len(self.basis):,}", self.passes
+        )
         sums, own = self.rows.sweep(self.basis.function(weights), self.loss), weights[:-1]
         if not np.isfinite(sums).all():
             raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")

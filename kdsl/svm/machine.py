@@ -18,6 +18,7 @@ from kdsl.compiler.kernel import Kernel, compile
 from kdsl.language.errors import KdslError, KdslWarning
 from kdsl.model.expansion import Expansion
 from kdsl.model.intake import later_table
+from kdsl.svm.primal import Whole
 from kdsl.svm.training import Settings, Trained
 from kdsl.table.fitting import fitted, warn_of_absent_levels
 from kdsl.table.upgrade import with_codes_restored
@@ -51,7 +52,9 @@ class KernelMachine(BaseEstimator):
         """Rows of weight 0 are left out. An asymmetric kernel is refused, and an indefinite one noted."""
         return self._fit(X, y, sample_weight, vetting=True)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, vetting: bool = False) -> Self:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, vetting: bool = False, whole: Whole | None = None
+    ) -> Self:
         self._check_settings()
         program = compile(self.kernel).program
         table = tables_for(program, X)[0]
@@ -73,7 +76,7 @@ class KernelMachine(BaseEstimator):
             vet(program, table)
             warn_of_absent_levels(program, table)
         self._layout = table.layout
-        trained = self._learn(kernel, engine, rows, y[kept], weights[kept], rng)
+        trained = self._learn(kernel, engine, rows, y[kept], weights[kept], rng, whole)
         self._adopt(expansion_of(kernel, engine, rows, trained), kept[trained.support])
         self.n_iter_, self.converged_ = int(trained.steps.sum()), trained.converged
         if not trained.converged:
@@ -83,7 +86,14 @@ class KernelMachine(BaseEstimator):
         return self
 
     def _learn(
-        self, kernel: Kernel, engine: Engine, rows: Rows, y: np.ndarray, weights: np.ndarray, rng: Any
+        self,
+        kernel: Kernel,
+        engine: Engine,
+        rows: Rows,
+        y: np.ndarray,
+        weights: np.ndarray,
+        rng: Any,
+        whole: Whole | None,
     ) -> Trained:
         raise NotImplementedError
 

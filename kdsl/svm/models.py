@@ -1,7 +1,8 @@
 """Training a `Model` with a given kernel."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +20,10 @@ from kdsl.svm.calibration import calibrate
 from kdsl.svm.classifier import KernelSVC
 from kdsl.svm.examples import Examples
 from kdsl.svm.learners import LEARNERS, Targets
+from kdsl.svm.primal import Summed, Teaching, Whole
 from kdsl.svm.regressor import KernelRidgeRegressor, KernelSVR
 from kdsl.svm.thresholds import leanings
-from kdsl.svm.training import LANDMARKS, MOST_HELD_ROWS, exact_is_too_slow
+from kdsl.svm.training import exact_is_too_slow
 
 QUICK_ROWS = 2000
 CALIBRATION_FOLDS = 10
@@ -42,6 +44,7 @@ class Recipe(NamedTuple):
     moves_threshold: bool = False  # whether calibration may change which class is predicted
     tuned: int = 0  # how many of the kernel's constants were fitted to these rows
     like: Training | None = None  # of a model whose score this one is to live up to, and so of its kind
+    whole: Whole | None = None  # the rows that the examples are a sample of
 
 
 def train_model(
@@ -51,16 +54,23 @@ def train_model(
     is_regression, y = METRICS[examples.metric].is_regression, examples.y
     kind = "SVC" if not is_regression else "kernel ridge" if recipe.epsilon is None else "SVR"
     training = Training(
-        kind, float(recipe.C), recipe.epsilon if kind == "SVR" else None, examples.metric, len(y)
+        kind,
+        float(recipe.C),
+        recipe.epsilon if kind == "SVR" else None,
+        examples.metric,
+        len(recipe.whole or y),
     )
-    like = recipe.like if recipe.like and len(y) <= LIKE_WITHIN * recipe.like.rows else None
-    if recipe.loss in ("squared_hinge", "logistic") and (like.loss if like else len(y) <= MOST_HELD_ROWS):
+    like = recipe.like if recipe.like and training.rows <= LIKE_WITHIN * recipe.like.rows else None
+    if recipe.loss in ("squared_hinge", "logistic"):
         training = training._replace(loss=recipe.loss, loss_C=recipe.loss_C)
     taught = examples._replace(y=warped(y, recipe.power))
-    machines = {program: _machine(program, taught, training, like) for program in dict.fromkeys(programs)}
+    whole = recipe.whole and _Warped(recipe.whole, recipe.power)
+    machines = {
+        program: _machine(program, taught, training, like, whole) for program in dict.fromkeys(programs)
+    }
     best = machines[programs[more.get("best", 0)]]
     training = training._replace(
-        landmarks=best.landmarks,
+        landmarks=best.landmarks and int(best.expansion_.coefficients.count_nonzero(axis=0).max(initial=1)),
         class_weight=str(examples.class_weight or ""),
         copies=examples.copies,
         weighs_rows=bool((examples.weights != 1).any()),
@@ -133,7 +143,9 @@ def _gram(expansion: Expansion, some: Examples) -> np.ndarray:
     return expansion.engine.gram(expansion.engine.prepare(some.table, np.float64))
 
 
-def _machine(program: Program, examples: Examples, training: Training, like: Training | None) -> Any:
+def _machine(
+    program: Program, examples: Examples, training: Training, like: Training | None, whole: Whole | None
+) -> Any:
     ridge = training.machine == "kernel ridge"
     if training.epsilon is not None:
         machine: Any = KernelSVR(program, training.C, training.epsilon)
@@ -143,11 +155,30 @@ def _machine(program: Program, examples: Examples, training: Training, like: Tra
         machine = (KernelRidgeRegressor if ridge else KernelSVC)(program, training.C)
     table = examples.table
     count, width = len(table), table.values.nnz // len(table) if table.is_sparse else table.layout.width
-    if like:
-        machine.landmarks = like.landmarks
-    elif not training.loss and exact_is_too_slow(count, width, support_share=1, ridge=ridge):
+    loss = "square" if ridge else training.loss
+    if loss and examples.codes is not None:  # Each pair of classes has a matrix of its own.
+        count = int(np.sort(np.bincount(examples.codes))[-2:].sum())
+    if whole or like:
+        is_slow = bool(whole or (like and like.landmarks))
+    elif (is_slow := exact_is_too_slow(count, width, loss)) and not loss:
         some = examples.sample(QUICK_ROWS)
         share = len(machine._fit(some.table, some.y, some.costs).support_) / len(some.y)
-        if exact_is_too_slow(count, width, support_share=share, ridge=ridge):
-            machine.landmarks = LANDMARKS
-    return machine._fit(table, examples.y, examples.costs)
+        is_slow = exact_is_too_slow(count, width, loss, share)
+    machine.landmarks = "auto" if is_slow else None
+    return machine._fit(table, examples.y, examples.costs, whole=whole)
+
+
+@dataclass(frozen=True)
+class _Warped:
+    whole: Whole
+    power: float
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+    def summed(self, program: Program, teaching: Teaching) -> Summed:
+        return self.whole.summed(program, partial(_taught_warped, teaching, self.power))
+
+
+def _taught_warped(teaching: Teaching, power: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return teaching(warped(y, power))

@@ -26,7 +26,10 @@ def solve_on_landmarks(
     share: Share, problem: Problem, landmarks: Landmarks, ranks: np.ndarray, rows: Summed | None = None
 ) -> Solution:
     """The share stands for `rows`, if they are given. Its rows' random `ranks` make all draws."""
-    order, rows = np.argsort(ranks)[: max(SAMPLE_ROWS, 0 if landmarks == "auto" else landmarks)], rows or share
+    order, rows = (
+        np.argsort(ranks)[: max(SAMPLE_ROWS, 0 if landmarks == "auto" else landmarks)],
+        rows or share,
+    )
     fit = _Fit(share[order], problem, FIRST_LANDMARKS if landmarks == "auto" else landmarks)
     if landmarks == "auto":
         fit.grow()

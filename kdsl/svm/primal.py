@@ -1,6 +1,7 @@
-"""A learner's loss over many rows and its gradient, from one pass of the kernel, a block of rows at a time."""
+"""A learner's loss over many rows and its gradient, from one pass of the kernel."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
@@ -10,10 +11,14 @@ from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.jit import jit
 from kdsl.compiler.memory import aligned
 from kdsl.compiler.threads import parallel_map
+from kdsl.language.program import Program
 from kdsl.svm.problem import Problem
 
 BLOCK_VALUES, BLOCKS_IN_A_TASK = 2**18, 16
 NEAR_MARGIN = 1.25  # A row beyond it is not expected to come inside the margin.
+
+# From labels to targets and costs. A row of cost 0 takes no part.
+Teaching = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Loss(NamedTuple):
@@ -52,6 +57,14 @@ class Summed(Protocol):
 
     def narrowed(self, function: Function) -> Self:
         """With sweeps over only the rows near the margin: of this function, and of any earlier one."""
+
+
+class Whole(Protocol):
+    """All training rows, where a fit is given only a sample of them."""
+
+    def __len__(self) -> int: ...
+
+    def summed(self, program: Program, teaching: Teaching) -> Summed: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +112,9 @@ class Share:
                 _add(gram[0], coefficients, intercept, loss, block.targets, block.costs, sums)
             return sums
 
-        return sum(parallel_map(task, range(0, len(some), BLOCKS_IN_A_TASK * step)), np.zeros(len(landmarks) + 2))
+        return sum(
+            parallel_map(task, range(0, len(some), BLOCKS_IN_A_TASK * step)), np.zeros(len(landmarks) + 2)
+        )
 
     def pulls_and_curvatures(self, outputs: np.ndarray, loss: Loss) -> np.ndarray:
         return np.asarray(_each(outputs, loss, self.targets) * self.costs)
@@ -118,7 +133,11 @@ def _at(loss: Loss, output: float, target: float) -> tuple[float, float, float]:
     if excess < 0:
         return 0.0, 0.0, 0.0
     slope = min(excess / loss.width, loss.steepest)
-    return slope * (excess - slope * loss.width / 2), math.copysign(slope, error), (slope < loss.steepest) / loss.width
+    return (
+        slope * (excess - slope * loss.width / 2),
+        math.copysign(slope, error),
+        (slope < loss.steepest) / loss.width,
+    )
 
 
 @jit

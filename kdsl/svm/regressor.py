@@ -1,5 +1,6 @@
 """Regression with any kernel: epsilon-SVR and kernel ridge."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from kdsl.compiler.kernel import Kernel
 from kdsl.language.errors import KdslError
 from kdsl.svm.machine import KernelMachine, as_kdsl_error
 from kdsl.svm.nystrom import Landmarks
+from kdsl.svm.primal import Whole
 from kdsl.svm.problem import Problem
 from kdsl.svm.smo import TOLERANCE
-from kdsl.svm.training import Trained, train
+from kdsl.svm.training import Subset, Trained, train
 
 
 class _Regressor(RegressorMixin, KernelMachine):
@@ -20,7 +22,14 @@ class _Regressor(RegressorMixin, KernelMachine):
         return self._decide(X)[:, 0]
 
     def _learn(
-        self, kernel: Kernel, engine: Engine, rows: Rows, y: np.ndarray, weights: np.ndarray, rng: Any
+        self,
+        kernel: Kernel,
+        engine: Engine,
+        rows: Rows,
+        y: np.ndarray,
+        weights: np.ndarray,
+        rng: Any,
+        whole: Whole | None,
     ) -> Trained:
         with as_kdsl_error():
             y = y.astype(np.float64)
@@ -30,11 +39,21 @@ class _Regressor(RegressorMixin, KernelMachine):
         # An absolute tolerance would call any fit to tiny targets converged.
         settings = settings._replace(tol=settings.tol * min(1.0, float(np.ptp(y)) or 1.0))
         problem = self._problem(y - centre, self.C * weights)
-        trained = train(engine, rows, problem, [(np.arange(len(y)), problem.targets)], settings, rng)
+        teaching = partial(_centred, centre, float(problem.costs.mean()))
+        subset = Subset(
+            np.arange(len(y)),
+            problem.targets,
+            partial(whole.summed, kernel.program, teaching) if whole else None,
+        )
+        trained = train(engine, rows, problem, [subset], settings, rng)
         return trained._replace(intercepts=trained.intercepts + centre)
 
     def _problem(self, targets: np.ndarray, costs: np.ndarray) -> Problem:
         raise NotImplementedError
+
+
+def _centred(centre: float, cost: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return y - centre, np.full(len(y), cost)
 
 
 class KernelSVR(_Regressor):
@@ -65,7 +84,12 @@ class KernelRidgeRegressor(_Regressor):
     """
 
     def __init__(
-        self, kernel: Any = "rbf()", C: float = 1.0, *, landmarks: Landmarks | None = None, random_state: Any = 0
+        self,
+        kernel: Any = "rbf()",
+        C: float = 1.0,
+        *,
+        landmarks: Landmarks | None = None,
+        random_state: Any = 0,
     ) -> None:
         self.kernel, self.C, self.landmarks, self.random_state = kernel, C, landmarks, random_state
 

@@ -1,27 +1,25 @@
 """Choosing the method for each problem, and gathering the solutions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from kdsl.compiler.blas import one_blas_thread
 from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.threads import parallel_map, workers
 from kdsl.svm.cholesky import solve_logistic, solve_ridge
 from kdsl.svm.decomposition import Decomposition
 from kdsl.svm.nystrom import FIRST_LANDMARKS, Landmarks, solve_on_landmarks
-from kdsl.svm.primal import Share
-from kdsl.compiler.blas import one_blas_thread
-from contextlib import nullcontext
+from kdsl.svm.primal import Share, Summed
 from kdsl.svm.problem import Problem, Solution
 from kdsl.svm.smo import TOLERANCE
 
-LANDMARKS = 1000
-MOST_HELD_ROWS = 5000  # for the losses that hold the Gram matrix, when a search chooses the loss
-SLOW_SVM_WORK = 8e11
-SLOW_RIDGE_ROWS = 10_000
+MOST_EXACT_ROWS = {"square": 10_000, "squared_hinge": 8000, "logistic": 4000}  # These hold the Gram matrix.
+ALWAYS_EXACT_ROWS, SLOW_SVM_WORK = 10_000, 5e10
 THREADED_ROWS = 600  # in a problem, on average; below this, threads mostly wait for the GIL
 
 
@@ -29,6 +27,12 @@ class Settings(NamedTuple):
     tol: float = TOLERANCE
     max_iter: int | None = None
     landmarks: Landmarks | None = None
+
+
+class Subset(NamedTuple):
+    members: np.ndarray
+    targets: np.ndarray
+    whole: Callable[[], Summed] | None = None  # gives the rows that these are a sample of
 
 
 class Trained(NamedTuple):
@@ -39,38 +43,36 @@ class Trained(NamedTuple):
     converged: bool
 
 
-def exact_is_too_slow(
-    n_rows: int, n_columns: int, *, support_share: float = 0.5, ridge: bool = False
-) -> bool:
-    """Whether to expect an exact fit to need over a minute of one core, or a gigabyte; `LANDMARKS` would do.
+def exact_is_too_slow(n_rows: int, n_columns: int, loss: str, support_share: float = 1.0) -> bool:
+    """Whether to expect a fit on landmarks to take much less time or memory.
 
     `support_share` is the share of rows that become support vectors, which a fit on a sample shows. The
     answer does not depend on the machine, so that one seed gives one model everywhere.
     """
-    if ridge:
-        return n_rows > SLOW_RIDGE_ROWS
-    return n_rows > 2 * LANDMARKS and support_share * n_rows**2 * (n_columns + 30) > SLOW_SVM_WORK
+    if loss in MOST_EXACT_ROWS:
+        return n_rows > MOST_EXACT_ROWS[loss]
+    return n_rows > ALWAYS_EXACT_ROWS and support_share * n_rows**2 * (n_columns + 30) > SLOW_SVM_WORK
 
 
 def train(
     engine: Engine,
     rows: Rows,
     problem: Problem,
-    subsets: Sequence[tuple[np.ndarray, np.ndarray]],
+    subsets: Sequence[Subset],
     settings: Settings,
     rng: np.random.Generator,
 ) -> Trained:
-    """Solves `problem` once for each subset, which is its rows and their targets."""
+    """Solves `problem` once for each subset."""
     landmarks, cancelled = settings.landmarks, Event()
     # One ranking serves all subsets, so that they share landmarks.
     ranks = rng.permutation(len(rows))
 
-    def solve(subset: tuple[np.ndarray, np.ndarray]) -> Solution:
-        members, targets = subset
+    def solve(subset: Subset) -> Solution:
+        members, targets, whole = subset
         part = problem._replace(targets=targets, costs=problem.costs[members])
-        if landmarks and len(members) > (FIRST_LANDMARKS if landmarks == "auto" else landmarks):
+        if landmarks and (whole or len(members) > (FIRST_LANDMARKS if landmarks == "auto" else landmarks)):
             share = Share(engine, rows, members, targets, part.costs)
-            return solve_on_landmarks(share, part, landmarks, ranks[members])
+            return solve_on_landmarks(share, part, landmarks, ranks[members], whole and whole())
         if problem.loss == "square":
             return solve_ridge(engine, rows[members], part)
         if problem.loss == "logistic":
@@ -82,14 +84,14 @@ def train(
             cancelled.set()
             raise
 
-    sizes = [len(members) for members, _ in subsets]
+    sizes = [len(members) for members, *_ in subsets]
     threaded = len(subsets) >= workers() and np.mean(sizes) >= THREADED_ROWS
     try:
         with one_blas_thread() if threaded else nullcontext():
             solutions = parallel_map(solve, subsets) if threaded else [solve(subset) for subset in subsets]
     finally:
         cancelled.set()
-    return _gathered([members for members, _ in subsets], solutions)
+    return _gathered([members for members, *_ in subsets], solutions)
 
 
 def _gathered(members: list[np.ndarray], solutions: list[Solution]) -> Trained:

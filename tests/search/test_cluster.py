@@ -19,7 +19,7 @@ def cluster():
 
 
 def test_the_other_ports_of_a_cluster_are_refused(cluster, monkeypatch):
-    monkeypatch.setattr("kdsl.search.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("kdsl.cluster.connection.CONNECT_SECONDS", 1)
     dashboard, (worker,) = f"127.0.0.1:{cluster.scheduler.http_server.port}", cluster.scheduler.workers
     for address, cause in {dashboard: "dashboard", f"http://{dashboard}": "http", worker: "a worker"}.items():
         with pytest.raises(kdsl.KdslError, match=rf"cannot reach a Dask scheduler at \S+ \(.*{cause}"):

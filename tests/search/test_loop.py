@@ -159,7 +159,7 @@ def test_a_cluster_survives_a_killed_worker(cluster):
 def test_an_unreachable_scheduler_is_named(monkeypatch):
     import socket
 
-    monkeypatch.setattr("kdsl.search.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("kdsl.cluster.connection.CONNECT_SECONDS", 0.2)
     with contextlib.closing(socket.socket()) as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(kdsl.KdslError, match="cannot reach a Dask scheduler"):

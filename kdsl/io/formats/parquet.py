@@ -1,6 +1,8 @@
 """Parquet, with typed columns."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,29 +25,40 @@ def read(content: bytes, request: Request) -> Sheet:
     import pyarrow as pa
     from pyarrow import parquet
 
-    try:
+    with refusing_damage():
         metadata = parquet.read_metadata(pa.BufferReader(content))
-        _require_size(metadata, len(content))
+        require_size(metadata, len(content))
         # As dictionaries, strings that repeat are not copied for each row.
         paths = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
-        table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=paths).read()
-        table.validate(full=True)
-        if not table.num_rows or not table.num_columns:
-            raise KdslError("the file has no data rows")
-        # pandas puts its index last, where a label is looked for. In its CSV files, the index is first.
-        index, given = (table.schema.pandas_metadata or {}).get("index_columns", ()), table.column_names
-        order = sorted(range(len(given)), key=lambda at: given[at] not in index)
-        header = [re.sub(r"^__index_level_\d+__$", "", given[at]) for at in order]
-        names = names_from(header, len(header))
-        columns = [_cells(name, table.column(at)) for name, at in zip(names, order, strict=True)]
+        return sheet_of(parquet.ParquetFile(pa.BufferReader(content), read_dictionary=paths).read())
+
+
+def sheet_of(table: Any) -> Sheet:
+    table.validate(full=True)
+    if not table.num_rows or not table.num_columns:
+        raise KdslError("the file has no data rows")
+    # pandas puts its index last, where a label is looked for. In its CSV files, the index is first.
+    index, given = (table.schema.pandas_metadata or {}).get("index_columns", ()), table.column_names
+    order = sorted(range(len(given)), key=lambda at: given[at] not in index)
+    header = [re.sub(r"^__index_level_\d+__$", "", given[at]) for at in order]
+    names = names_from(header, len(header))
+    columns = [_cells(name, table.column(at)) for name, at in zip(names, order, strict=True)]
+    return Sheet(columns, header, table.num_rows, lambda at: _verbatim(table.column(order[at])))
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
     except KdslError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise KdslError("the Parquet file is cut short or damaged") from error
-    return Sheet(columns, header, table.num_rows, lambda at: _verbatim(table.column(order[at])))
 
 
-def _require_size(metadata: Any, packed: int) -> None:
+def require_size(metadata: Any, packed: int) -> None:
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
     require_width(metadata.num_columns)
     require_unpacked_size(sum(group.total_byte_size for group in groups), packed)
@@ -58,6 +71,8 @@ def _require_size(metadata: Any, packed: int) -> None:
 def _cells(name: str, column: Any) -> Cells:
     import pyarrow as pa
 
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        column = column.dictionary_encode()
     if pa.types.is_dictionary(column.type):
         coded = column.combine_chunks()
         return from_codes(name, coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy(), _place)

@@ -6,8 +6,8 @@ Rows that a kernel finds alike share a block, since they say most about each oth
 import numpy as np
 
 from kdsl.compiler.engine import Engine, Rows
-from kdsl.svm.learners import Evidence
 from kdsl.splits.folds import Folds
+from kdsl.svm.learners import Evidence
 
 PIVOTS = 32
 
@@ -42,7 +42,10 @@ class Joint:
         self.parts, self.strength = parts, parts[0].strength
         self.scale = float(np.average(scales, weights=sizes)) if parts[1:] else parts[0].scale
         pooling = self.strength * sizes @ np.log(self.scale / scales) / 2
-        self.value, self.cuts = float(sum(part.value for part in parts) + pooling), (sizes + 1).cumsum()[:-1].astype(int)
+        self.value, self.cuts = (
+            float(sum(part.value for part in parts) + pooling),
+            (sizes + 1).cumsum()[:-1].astype(int),
+        )
         for part in parts:
             part.scale = self.scale
 
@@ -59,5 +62,8 @@ class Joint:
             return np.concatenate([part.held_out(None) for part in self.parts])
         own = (np.unique(numbers, return_inverse=True)[1] for numbers in np.split(folds.numbers, self.cuts))
         return np.concatenate(
-            [part.held_out(Folds(numbers, folds.is_forward)) for part, numbers in zip(self.parts, own, strict=True)]
+            [
+                part.held_out(Folds(numbers, folds.is_forward))
+                for part, numbers in zip(self.parts, own, strict=True)
+            ]
         )

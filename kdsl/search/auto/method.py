@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kdsl.compiler.engines import engine_for
 from kdsl.compiler.kernel import Kernel
 from kdsl.language.errors import KdslError, KdslWarning
-from kdsl.compiler.engines import engine_for
 from kdsl.search.auto.blocks import alike_in_blocks, mixed_in_blocks
 from kdsl.search.auto.breeding import Breeder
 from kdsl.search.auto.fitness import ADOPT, KEEP, Candidate, Result, Stage, is_proved, ranked, results
@@ -89,7 +89,11 @@ class Run:
         if len(self.problem) > len(standings.sample) and not search.stopped:
             yield from self._move_to(self._larger_sample())
         self.race = Race(
-            self.problem, self._sample, len(standings.sample) if self.problem.is_regression else len(standings.sample.small), settings.racing_rows, settings.left_out
+            self.problem,
+            self._sample,
+            len(standings.sample) if self.problem.is_regression else len(standings.sample.small),
+            settings.racing_rows,
+            settings.left_out,
         )
         idle = raced = 0
         while not search.stopped and idle < 20:
@@ -149,9 +153,11 @@ class Run:
         count = min(len(self.problem), max(settings.racing_rows, 2 * settings.rows))
         size = max(BLOCK_ROWS, ROWS_A_CLASS * self.problem.n_classes)
         if count <= ALL_ROWS_WITHIN * 2 * max(size, settings.rows) or "blocks" in settings.left_out:
-            return self._sample(max(2 * settings.rows, count if count <= ALL_ROWS_WITHIN * 2 * settings.rows else 0))
+            return self._sample(
+                max(2 * settings.rows, count if count <= ALL_ROWS_WITHIN * 2 * settings.rows else 0)
+            )
         part = self.problem.sample(count, self.search.rng)
-        # The logistic likelihood has no optimum on a block of one class, and a forecast needs rows of all times.
+        # The logistic likelihood has no optimum on a block of one class, and a forecast needs all times.
         if part.splitter.times is None and all(result.genome.guide == "Gaussian" for result in finalists):
             engine = engine_for(self.views.fitted(finalists[0].genome.program), part.table)
             blocks = alike_in_blocks(engine, engine.prepare(part.table, np.float64), size)

@@ -92,7 +92,9 @@ class Judge:
         """Those that the work allows, best first. They have equally many basis functions."""
         if not proposals:
             return []
-        most = max(50, int(WORK / (len(self._basis(proposals[0])) * self.precisions[0].size * len(self.precisions))))
+        most = max(
+            50, int(WORK / (len(self._basis(proposals[0])) * self.precisions[0].size * len(self.precisions)))
+        )
         proposals = self.rng.sample(proposals, most) if len(proposals) > most else proposals
         bases = np.array([self._basis(proposal) for proposal in proposals])
         blocks = np.split(bases.reshape(-1, bases.shape[-1]), self.fit.cuts, axis=1)

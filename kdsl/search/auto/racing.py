@@ -8,7 +8,6 @@ from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.trial import Entry, Trial
 from kdsl.search.loop import Search
 from kdsl.search.problem import Problem
-from kdsl.svm.training import MOST_HELD_ROWS
 
 RIDGE_ROWS, RIDGE_STEPS = 2000, 8
 LOGISTIC_ROWS = 2000
@@ -39,10 +38,8 @@ class Race:
             return
         sizes = [most >> halvings for halvings in range(10, 0, -1) if most >> halvings >= 1.5 * bred]
         self.heats += [Trial(f"auto trial {n}", draw(n, min(3, max(1, 1500 // n)))) for n in (*sizes, most)]
-        limits = {"squared_hinge": MOST_HELD_ROWS, "hinge": len(problem), "logistic": LOGISTIC_ROWS}
-        self.learners = [
-            name for name, limit in limits.items() if len(problem) <= limit and name not in left_out
-        ]
+        names = ["squared_hinge", "hinge", *["logistic"] * (most <= LOGISTIC_ROWS)]
+        self.learners = [name for name in names if name not in left_out]
 
     def run(self, search: Search, field: list[Result]) -> Iterator[None]:
         """Each heat passes its better half on. A later race must beat the champion beyond noise."""

@@ -12,6 +12,7 @@ from kdsl.language.program import Program
 from kdsl.language.syntax import Def, Expression, Name, call, vector
 from kdsl.language.terms import Term, with_values
 from kdsl.model.warp import warped
+from kdsl.search.auto.blocks import Joint
 from kdsl.search.auto.genome import EMPTY, Atom, Genome
 from kdsl.search.auto.tuning import STEPS, Tuned, tune
 from kdsl.search.auto.views import Views
@@ -19,7 +20,6 @@ from kdsl.search.problem import Problem
 from kdsl.search.scaling import RowMap
 from kdsl.splits.folds import Folds
 from kdsl.svm.learners import GUIDES, Targets
-from kdsl.search.auto.blocks import Joint
 
 PROBE_ROWS, SMALL_ROWS = 100, 1000
 
@@ -31,7 +31,12 @@ class Sample:
     """
 
     def __init__(
-        self, views: Views, problem: Problem, folds: list[Folds], definitions: tuple[Def, ...] = (), cuts: tuple[int, ...] = ()
+        self,
+        views: Views,
+        problem: Problem,
+        folds: list[Folds],
+        definitions: tuple[Def, ...] = (),
+        cuts: tuple[int, ...] = (),
     ) -> None:
         self.views, self.problem, self.folds, self.definitions = views, problem, folds, definitions
         self.regression, self.weights = problem.is_regression, problem.costs / problem.costs.mean()

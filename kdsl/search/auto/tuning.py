@@ -5,6 +5,7 @@ scale if the range is positive. The curvature comes from the same reverse pass a
 steps, and counts how many constants the labels really determined, for which a program is charged.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,8 @@ from kdsl.compiler.params import discrete_params
 from kdsl.compiler.workspace import Workspace
 from kdsl.language.program import Program
 from kdsl.language.terms import Term, with_values
-from kdsl.svm.learners import Likelihood, Targets
 from kdsl.search.auto.blocks import Joint
-from collections.abc import Sequence
+from kdsl.svm.learners import Likelihood, Targets
 
 DEVIATIONS_IN_RANGE = 10
 FREE_DEVIATION = 2.5  # of a `param` without a range, around its present value
@@ -83,7 +83,7 @@ def tune(
     def point(position: np.ndarray, near: Joint | None) -> Point:
         values = space.values(position)
         blocks = zip(kernels, targets, near.parts if near else [None] * len(kernels), strict=True)
-        evidence = Joint([learner.evidence(kernel.gram(values), *rest) for kernel, *rest in blocks])
+        evidence = Joint([learner.evidence(kernel.gram(values), own, last) for kernel, own, last in blocks])
         return Point(position, evidence, evidence.value + precision @ (position - space.centre) ** 2 / 2)
 
     def derivatives(at: Point, with_curvature: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +91,9 @@ def tune(
         gradient, squares, units = np.zeros(len(precision)), [], np.exp(at.position * space.is_log)
         for number, (kernel, part) in enumerate(zip(kernels, at.evidence.parts, strict=True)):
             is_probed = with_curvature and number % -(-len(kernels) // PROBED_BLOCKS) == 0
-            found = np.nan_to_num(kernel.gradients([part.slope(), *(part.random_slopes() if is_probed else ())]))
+            found = np.nan_to_num(
+                kernel.gradients([part.slope(), *(part.random_slopes() if is_probed else ())])
+            )
             gradient += found[0] * units
             squares += list((found[1:] * units) ** 2)
         curvature = np.sum(squares, axis=0) * len(kernels) / max(1, len(squares))

@@ -1,0 +1,1 @@
+"""Dask: the connection, and rows that workers hold."""
