@@ -12,8 +12,6 @@ from kdsl.language.syntax import Expression, Name, Number, call, index, rounded
 from kdsl.search import trees
 from kdsl.search.papers.genetic import Genetic
 
-GATED_SIZE = 25  # With more room, gates pile up and fit noise.
-
 
 @dataclass(frozen=True)
 class GP(Genetic):
@@ -26,12 +24,6 @@ class GP(Genetic):
     gate_mutation: float = 0.0  # The paper leaves gates to future work.
     log_range: float = 10.0
     max_degree: int = 100
-    max_size: int = 0  # for the default
-
-    def __post_init__(self) -> None:
-        default = GATED_SIZE if self.gate_mutation else Genetic.max_size
-        object.__setattr__(self, "max_size", self.max_size or default)
-        super().__post_init__()
 
     def space(self, rows: Any, numbers: list[int] | None = None) -> trees.Space:
         kind = trees.Kind({"+": 2, "*": 2}, self._terminal)
