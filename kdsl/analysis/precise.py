@@ -39,7 +39,9 @@ def asymmetric_pair(search: Search) -> Counterexample | None:
             work += 2 * cost
             others = (_gap(probe, points, DIGITS + seed, seed) for seed in (10, 20))
             if all(abs(gap) > MARGIN * abs(gap - other) for other in others):
-                return Counterexample(points, gram, None, probe.columns.names, probe.values, gap=gap)
+                return Counterexample(
+                    points, gram, None, probe.columns.names, probe.values, probe.layout, gap
+                )
     return None
 
 
@@ -47,7 +49,7 @@ def _landmarks(probe: Probe) -> Array:
     """The kernel's own constants, and values on either side of them."""
     constants = [np.ravel(part.value) for part in probe.parts if part.op == "const"]
     own = np.unique(np.concatenate([[0.0], *constants]).clip(-1e150, 1e150))
-    return np.concatenate([own, own, own + 1, own - 1, 2 * own, -2 * own])
+    return np.concatenate([own, own, own + 1, own - 1, 2 * own, -2 * own]) + 0.0
 
 
 def _pairs(probes: list[Probe], random: np.random.Generator) -> Iterator[tuple[Probe, Array]]:

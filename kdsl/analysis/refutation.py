@@ -14,7 +14,7 @@ from kdsl.language.evaluation import Array, evaluate, value_of
 from kdsl.language.tables import Columns
 from kdsl.language.terms import BOTH, Term, X, Z, postorder, with_values
 from kdsl.table.spelling import listed
-from kdsl.table.table import Layout
+from kdsl.table.table import Field, Layout
 from kdsl.table.usage import cell_text
 
 # How many rows, and how far they spread.
@@ -36,7 +36,7 @@ class Counterexample:
     eigenvalue: float | None
     names: tuple[str, ...] | None = None
     params: Mapping[str, float] = field(default_factory=dict)
-    layout: Layout | None = None  # of the user's own rows, to spell their levels and dates
+    layout: Layout | None = None  # to spell levels and dates
     gap: float | None = None  # k(a, b) - k(b, a), where it is too small to be read from `gram`
 
     def __str__(self) -> str:
@@ -63,6 +63,8 @@ class Probe:
     def __init__(self, term: Term, columns: Columns, values: Mapping[str, float]) -> None:
         self.binder = binder = Binder(columns)
         self.term, self.columns, self.values = binder.bind(with_values(term, values)), columns, values
+        named = Field("levels", tuple(part.value for part in postorder([term]) if part.op == "level"))
+        self.layout = Layout(columns.width, None, dict.fromkeys(range(min(columns.width, SHOWN)), named))
         self.parts, self.work = postorder([self.term]), 0
         self.per_pair = sum(binder.widths.get(part, 1) for part in self.parts if part.rows == BOTH)
         self.per_row = columns.width + sum(binder.widths.get(part, 1) for part in self.parts if part.rows)
@@ -102,7 +104,7 @@ class Probe:
         pair = np.array(np.unravel_index(gaps.argmax(), gaps.shape))
         gap, gram = gaps.max(), gram[np.ix_(pair, pair)]
         if gap > TOLERANCE * np.abs(gram).max() and gap > self._rounding(points[pair], gram):
-            return Counterexample(points[pair], gram, None, self.columns.names, self.values)
+            return Counterexample(points[pair], gram, None, self.columns.names, self.values, self.layout)
         return None
 
     def indefiniteness(self, points: Array, gram: Array) -> Counterexample | None:
@@ -119,7 +121,12 @@ class Probe:
                 points[order[:count]], part
             ):
                 return Counterexample(
-                    points[order[:count]], part, lowest * float(size), self.columns.names, self.values
+                    points[order[:count]],
+                    part,
+                    lowest * float(size),
+                    self.columns.names,
+                    self.values,
+                    self.layout,
                 )
         return None
 

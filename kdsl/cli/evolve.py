@@ -107,7 +107,7 @@ def _plan(data: Data, source: DataOptions, options: SearchOptions, test: str | N
     rows = load_data(test, schema=data.schema).labelled
     if rows.y is None:
         raise KdslError(f"{test} has no labels to score by; for predictions, use `kdsl predict`")
-    return on_other_rows(data, splitter, rows, test)
+    return on_other_rows(data, splitter, rows, Path(test).name)
 
 
 def _plainly(plan: Plan, model: EvolvedKernelModel, cv: int | None) -> Plan:
@@ -137,9 +137,9 @@ def _write(summary: Summary, report: str | None) -> None:
 
 
 def _with_importances(summary: Summary) -> Model:
-    """The file keeps those that the command reports, also where the method measured none."""
+    """The file keeps those that the command reports."""
     model, kept = summary.model.model_, summary.model.model_.intake.kept
-    if model.outcome_.importances or not summary.importances:
+    if not summary.importances:
         return model
     shares = {position(name, summary.data): share for name, share in summary.importances.items()}
     found = tuple(

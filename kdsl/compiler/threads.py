@@ -91,11 +91,17 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 
 def in_background(job: Callable[[], Result]) -> Future[Result]:
-    """On a thread of its own, under the caller's limit."""
-    executor = ThreadPoolExecutor(1)
+    """On a thread of its own, under the caller's limit. After Ctrl-C, the process does not wait for it."""
+    future = Future[Result]()
+
+    def run() -> None:
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+
     with limited_to(workers()):  # joblib's setting would not reach another thread.
-        future = executor.submit(copy_context().run, job)
-    executor.shutdown(wait=False)
+        threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
     return future
 
 

@@ -48,6 +48,8 @@ STEPS: dict[str, Callable[[VectorMath, Lanes, Lanes, Lanes], Lanes]] = {
     "sqdist": lambda m, total, a, b: m.fma(a - b, a - b, total),
     "l1dist": lambda m, total, a, b: total + m.abs(a - b),
 }
+# An infinite operand here could give a finite, wrong value. In float32 it gives NaN, so that float64 is used.
+HIDING_OVERFLOW = {"pow": 0, "div": 1}
 ARITIES = {"fma": 3, "output": 1} | {name: primitive.arity for name, primitive in PRIMITIVES.items()}
 
 
@@ -58,6 +60,7 @@ class Emitter:
         self.builder, self.m = builder, VectorMath(builder, dtype)
         self.frame = [self._read(frame, INT64(slot)) for slot in SLOT]
         self.left = builder.add(frame, INT64(8 * SLOT.LEFT))
+        self.is_single = dtype == np.float32
         self.finite = alloca_once_value(builder, BIT(1))
 
     def field(self, at: ir.Value, number: int) -> ir.Value:
@@ -100,6 +103,8 @@ class Emitter:
         if op == "given":
             position = self._linear(row, frame[SLOT.GIVEN_STRIDE], frame[SLOT.GIVEN_OFFSET])
             return m.load(self._pointer(self._read(frame[SLOT.GIVEN], a), position))
+        if op in HIDING_OVERFLOW and self.is_single:
+            return m.fma(args[HIDING_OVERFLOW[op]], m.lanes(0), PRIMITIVES[op].formula(m, *args))
         if op != "output":
             return m.fma(*args) if op == "fma" else PRIMITIVES[op].formula(m, *args)
         position = self._linear(row, frame[SLOT.OUT_STRIDE], self.builder.mul(b, frame[SLOT.OUT_PLANE]))

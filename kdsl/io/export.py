@@ -14,6 +14,7 @@ BLOCK_CELLS = 1 << 16
 DIGITS = "%.8g"  # so that any number of shares still sum to 1 within 1e-7
 
 _FORMULA = re.compile(r"(?! *[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)? *\Z) *[-+=@\t\r]", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e]")
 
 
 def write_csv(file: BinaryIO, header: Sequence[str], columns: Sequence[list[str] | np.ndarray]) -> None:
@@ -40,6 +41,10 @@ def _cells(column: list[str] | np.ndarray) -> list[str]:
 
 
 def _inert(cells: Sequence[str]) -> list[str]:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    formulas = set(filter(_FORMULA.match, set(cells)))
-    return [f"'{cell}" if cell in formulas else cell for cell in cells]
+    """An apostrophe keeps a spreadsheet from running text as a formula, and escapes spare a terminal."""
+    changed = {
+        cell: "'" * bool(_FORMULA.match(cell)) + _CONTROL.sub(lambda found: ascii(found[0])[1:-1], cell)
+        for cell in set(cells)
+        if _FORMULA.match(cell) or not cell.isprintable()
+    }
+    return [changed.get(cell, cell) for cell in cells]

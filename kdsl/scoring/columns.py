@@ -15,19 +15,23 @@ from kdsl.table.table import Table
 
 MOST_SHUFFLED, SCREENED = 100, 30  # columns
 WORK = 1e9
+DONORS, RARE = 20_000, 0.05  # the rows that cells come from, and a share of them
 
 
 def importances(model: Model, data: Data) -> dict[str, float]:
     """Each column's share, largest first, in the variance of the output that shuffling it brings about.
 
-    A search may have measured that already. Of very many columns, only the likeliest are tried.
+    Of very many columns, only the likeliest are tried.
     """
-    known, kept = np.array(model.outcome_.importances), model.intake.kept
-    if len(known):
-        places = np.flatnonzero(known)
-        moves = dict(zip((places if kept is None else kept[places]).tolist(), known[places], strict=True))
+    known, kept, width = np.array(model.outcome_.importances), model.intake.kept, data.table.layout.width
+    if width <= MOST_SHUFFLED:
+        columns = list(range(width))
+    elif len(known):
+        places = np.argsort(-known, kind="stable")[: min(MOST_SHUFFLED, np.count_nonzero(known))]
+        columns = (places if kept is None else kept[places]).tolist()
     else:
-        moves = _moves(model, data.table)
+        columns = _likeliest(model, data.table)
+    moves = _moves(model, data.table, columns)
     names, total = data.schema.feature_names, sum(moves.values())
     return {names[at]: float(moves[at] / total) for at in sorted(moves, key=lambda at: -moves[at])}
 
@@ -39,14 +43,20 @@ def position(name: str, data: Data) -> int:
     return bisect_left(names, int(name[1:]), key=lambda each: int(each[1:]))  # There may be billions.
 
 
-def _moves(model: Model, table: Table) -> dict[int, float]:
-    width, moves = table.layout.width, {}
-    columns = list(range(width)) if width <= MOST_SHUFFLED else _likeliest(model, table)
-    rows = table[some(len(table), affordable(model, WORK / (len(columns) or 1), 20, 500))]
-    before, donors = expected(model, rows), table[some(len(table), 2 * len(rows))[::-1][: len(rows)]]
+def _moves(model: Model, table: Table, columns: list[int]) -> dict[int, float]:
+    table, moves = table[some(len(table), DONORS)], {}
+    rows = table[: affordable(model, WORK / (len(columns) or 1), 60, 500)]
+    before = expected(model, rows)
     for at in columns:
+        cells = table.column(at)[::-1]
+        values, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        start, weight, others = before, 1.0, codes != counts.argmax()
         with suppress(NotFinite):  # A kernel need not be finite between the rows.
-            moves[at] = np.mean((expected(model, with_cells(rows, at, donors.column(at))) - before) ** 2)
+            if 0 < (share := others.mean()) < RARE:  # A shuffle of a few rows would miss the rare values.
+                start = expected(model, with_cells(rows, at, np.full(len(rows), values[counts.argmax()])))
+                cells, weight = cells[others], 2 * share * (1 - share)
+            after = expected(model, with_cells(rows, at, np.resize(cells, len(rows))))
+            moves[at] = weight * np.mean((after - start) ** 2)
     return {at: float(move) for at, move in moves.items() if move > 0}
 
 

@@ -70,9 +70,10 @@ def computed_columns(terms: Sequence[Term], binder: Binder, unfilled: bool = Fal
 
 
 def compared_columns(terms: Sequence[Term], binder: Binder) -> set[int]:
-    """Those whose cells bound terms test for equality."""
-    sides = {arg for term in postorder(terms) if term.op in ("eq", "ne") for arg in term.args}
-    return {at for term in sides for at in binder.origins(term)} - {-1}
+    """Those whose cells bound terms test for equality, as they are or after arithmetic."""
+    sides = {arg for term in postorder(terms) if term.op in ("eq", "ne", "place") for arg in term.args}
+    parts = postorder(sides, lambda part: not binder.origins(part))
+    return {at for term in parts for at in binder.origins(term)} - {-1}
 
 
 def require_exact(layout: Layout, columns: set[int]) -> None:

@@ -116,3 +116,7 @@ def test_the_verdicts_agree_with_the_values(case):
         np.testing.assert_allclose(matrix, matrix.T, rtol=1e-7, atol=1e-9)
     disguised = expand(parse(f"let k = {text}\n(k + 1)^2 + swap(k * (k + 2))"))
     assert asymmetric_pair(Search(disguised, [Columns(WIDTH)], [{}])) is None
+
+
+def test_a_counterexample_spells_its_levels():
+    assert '["red", ' in str(check('columns c, b\n(x.c == "red") * 1e-9 + rbf(1) on x.b').counterexample)

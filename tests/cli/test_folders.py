@@ -35,7 +35,7 @@ def write(table, parts=12):
 @pytest.fixture
 def small_sample(monkeypatch):
     for module in ("cli.evolve", "cluster.partitions"):
-        monkeypatch.setattr(f"kdsl.{module}.SAMPLE_ROWS", 400)
+        monkeypatch.setattr(f"kdsl.{module}.SAMPLE_ROWS", 1000)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_the_model_is_trained_on_the_rows_outside_the_sample(run, small_sample):
     model, unseen = kdsl.load_model("kdsl-out/model.kdsl"), rows(500, "regression", 1)
     exact, few = (
         kdsl.KernelRidgeRegressor(model.kernel_, model.C_).fit(part.iloc[:, :3], part.target).predict(unseen)
-        for part in (table, table[:400])
+        for part in (table, table[:1000])
     )
     assert model.training.rows == 6000 and "sample" in found["split"]
     assert np.std(model.predict(unseen) - exact) < np.std(few - exact) / 2
@@ -87,7 +87,7 @@ def test_a_cluster_that_loses_a_worker_gives_one_machines_predictions(run, small
         if (
             not killed
             and record.getMessage().endswith("pass 2")
-            and int(record.args[0].replace(",", "")) > 600
+            and int(record.args[0].replace(",", "")) > 1200
         ):
             killed.append(worker := cluster.workers[0].process.process)
             cluster.loop.add_callback(worker.kill)

@@ -272,3 +272,19 @@ def test_a_formula_has_its_numbers_and_breaks_between_terms():
 def test_ticks(values, unit, labels):
     axis = Axis.over([values], unit)
     assert [text for _, text in axis.ticks] == labels and len(axis.roomy(40)) > len(axis.roomy(8)) > 0
+
+
+def test_a_rare_column_and_a_gap_are_told_of(saved):
+    rng = np.random.default_rng(0)
+    a, b, flag = rng.normal(size=600), rng.normal(size=600), np.arange(600) % 150 == 7
+    y = a + 30 * flag + 4 * (b > 1) + 0.1 * rng.normal(size=600)
+    summary = summary_of(
+        saved(a=a, b=np.where(b > 1, np.nan, 0.1 * rng.normal(size=600)), flag=1 * flag, y=y),
+        max_evaluations=12,
+    )
+    variances = {"flag": 900 * flag.var(), "b": 16 * (b > 1).var(), "a": a.var()}
+    assert summary.importances == pytest.approx(
+        {n: v / sum(variances.values()) for n, v in variances.items()}, abs=0.08
+    )
+    empty = float(re.search(r"Where it is empty, that is ([\d.]+)\.", captions(page_of(summary))["b"])[1])
+    assert empty == pytest.approx(y[b > 1].mean() + 0.2 - 30 * flag[b > 1].mean(), abs=0.5)

@@ -35,6 +35,7 @@ def test_no_command_lets_a_file_steer_the_terminal(run):
         run("fit", "k.kernel", "t.csv", "-o", f"m{RED}"),
         run("predict", "out/model.kdsl", "t.csv"),
         run("predict", "out/model.kdsl", "t.csv", "--json"),
+        run("predict", "out/model.kdsl", "t.csv", "--probabilities", "--copy", 2),
         run("score", f"rbf(1) # {RED}", "t.csv"),
         run("check", "k.kernel", "--data", "t.csv"),
         run("gram", "k.kernel", "t.csv"),

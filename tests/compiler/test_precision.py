@@ -17,6 +17,8 @@ COLUMN = np.array(LONG)[:, None]
         ("rbf(1e-38)", [0, 2e19], np.exp(-4)),
         ("1e30 * linear()", [1e-25, 1e-25], 1e-20),
         ("(1 + sqdist(x, z))^-0.01", [0, 1e20], 10**-0.4),
+        ("1 / (1 + sqdist(x, z)^3)^0.01", [0, 1e8], 10**-0.48),
+        ("dot(x, z)^2 / (1 + dot(x, z)^3) * 1e9", [1e7, 1e7], 1e-5),
         ("sqrt(sqdist(x, z))", [0, 1e-30], 1e-30),
         ("normalize(linear()^4)", [10, 1e5], 1),
         ("exp(dot(x, z))", [10, 10], np.exp(100)),
@@ -58,6 +60,14 @@ def test_ordinary_float32_stays_so(text):
 def test_whole_numbers_that_lost_digits_are_not_compared(rows):
     with pytest.raises(kdsl.KdslError, match="too long for float64"):
         kdsl.compile("equal()")(rows)
+
+
+@pytest.mark.parametrize(
+    "text", ["x[0] - z[0] == 0", *(f"equal() on {name}(x)" for name in ("onehot", "rank", "standard"))]
+)
+def test_nor_is_anything_made_of_them(text):
+    with pytest.raises(kdsl.KdslError, match="too long for float64"):
+        kdsl.compile(text).fitted(COLUMN)(COLUMN)
 
 
 def test_nor_are_those_of_a_file_or_of_later_rows(tmp_path):

@@ -90,6 +90,9 @@ class Columns:
                 ]
         code = legend[0][0]
         caption = f"The {subject.output(code)} {self.course(x, effect.mean[~is_gap, code], effect.column)}."
+        caption += "".join(
+            f" Where it is empty, that is {self.amount(at)}." for at in effect.mean[is_gap, code]
+        )
         caption += _doubt(effect, code)
         caption += " It repeats too often to draw whole, so this is its last stretch." * effect.is_zoomed
         return Plot(name, caption, across, self.scale_for(effect), marks)

@@ -16,7 +16,7 @@ from kdsl.svm.learners import GUIDES, Targets
 from kdsl.table.table import Table
 
 MOST_ROWS, SHUFFLED_ROWS = 400, 100
-PHASES = 24
+PHASES, TURNS = 24, 12
 JITTER = 1e-10  # against rounding, where amplitudes dwarf the noise
 
 
@@ -71,6 +71,14 @@ class Glance:
             level = 1 if self.genome.power == 1 else np.median(problem.raw[nearest])
             sizes.append(self.part(term, turn).std() * level ** (1 - self.genome.power))
         return np.array(sizes)
+
+    def drift(self, term: Expression, column: int, period: float) -> float:
+        """The share of a cycle's variance that lies between its turns, and not within them."""
+        cells, turns = self.sample.X[:, column], self._table[np.zeros(TURNS * PHASES, int)]
+        starts = np.linspace(cells.min(), cells.max() - period, TURNS)
+        turns.values[:, column] = np.add.outer(starts, period * np.arange(PHASES) / PHASES).ravel()
+        part = self.part(term, turns)[:, 0].reshape(TURNS, PHASES)
+        return float(part.mean(axis=1).var() / (part.var() or 1))
 
     @cached_property
     def _table(self) -> Table:

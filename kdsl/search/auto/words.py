@@ -36,6 +36,7 @@ NAMED_COLUMNS, WHOLE_ROW = 6, Name("all columns")
 MOST_TRIED = 12  # features, to see which sway a term
 NEARLY = 0.002  # of a period
 NEGLIGIBLE = 0.02  # a share of the fit
+DRIFTING = 0.25  # a share of a cycle's variance
 CLEARLY = 1.25  # times as large
 
 
@@ -135,13 +136,15 @@ class Reader:
     def cycle(self, term: Expression, time: int, period: float, may_change: bool) -> str:
         name, is_date = self.views.table.layout.name(time), time in self.views.dates
         text = (is_date and _cycle_of(period)) or f"a cycle of period {period:.4g}{' days' * is_date}"
+        drift = ""
         if np.ptp(self.sample.X[:, time]) > 3 * period and self.fit.share(term) > NEGLIGIBLE / 10:
+            drift = ", on a drifting level" * (self.fit.drift(term, time, period) > DRIFTING)
             first, middle, last = self.fit.swings(term, time, period)
             if first < middle < last > CLEARLY * first:
-                return f"{text} that grows with time"
+                return f"{text} that grows with time{drift}"
             if last < middle < first > CLEARLY * last:
-                return f"{text} that fades with time"
-        return f"{text} in {name}" + ", whose shape may change over time" * may_change
+                return f"{text} that fades with time{drift}"
+        return f"{text} in {name}" + ", whose shape may change over time" * may_change + drift
 
     def polynomial(self, term: Expression, factors: list[Expression]) -> str:
         """Lines with an offset, multiplied, hold each line as well as their products."""
