@@ -1,20 +1,15 @@
-"""Single calls, cold commands and large searches: python benchmarks/latency.py [calls] [commands] [large]"""
+"""Single calls and cold commands: python benchmarks/latency.py [calls] [commands]"""
 
-import json
-import os
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from sklearn.datasets import dump_svmlight_file, make_classification
+from sklearn.datasets import make_classification
 from sklearn.svm import SVC
-from timing import print_table, seconds
+from timing import command, print_table, seconds
 
 import kdsl
 
@@ -50,25 +45,6 @@ def calls() -> None:
     print_table(["Call", "ms", "Against `SVC`"], rows)
 
 
-def command(folder: str, *words: str) -> tuple[float, float, str]:
-    """Seconds, peak MiB and output of a new process, which works and caches its code in `folder`."""
-    start = time.perf_counter()
-    environment = os.environ | {"KDSL_CACHE_DIR": folder}
-    with subprocess.Popen(
-        [sys.executable, *words],
-        cwd=folder,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
-
-
 def commands() -> None:
     def rows(folder: str) -> Iterator[list[str]]:
         importing = min(command(folder, "-c", "import sklearn.svm")[0] for _ in range(3))
@@ -91,39 +67,6 @@ def commands() -> None:
         print_table(["Command", "First run, s", "Later, s", "Against the import"], rows(folder))
 
 
-def large() -> None:
-    def rows(folder: str) -> Iterator[list[str]]:
-        command(folder, "-m", "kdsl", "evolve", EXAMPLE)
-        for size in (2_000, 20_000, 200_000):
-            X, y = make_classification(
-                size, 20, n_informative=8, n_clusters_per_class=4, flip_y=0.05, random_state=0
-            )
-            dump_svmlight_file(np.round(X, 4), y, f"{folder}/rows.libsvm", zero_based=False)
-            elapsed, peak, output = command(folder, "-m", "kdsl", "evolve", "rows.libsvm", "--json")
-            found = json.loads(output)
-            scores = (f"{100 * found[key]:.2f}" for key in ("score", "rbf_score"))
-            yield [
-                f"{size:,}",
-                f"{elapsed:.0f}",
-                f"{peak:,.0f}",
-                *scores,
-                "Nyström" if "Nyström" in str(found["remarks"]) else "exact",
-            ]
-
-    with TemporaryDirectory() as folder:
-        print_table(
-            [
-                "`kdsl evolve`, rows of 20 columns",
-                "Seconds",
-                "Peak MiB",
-                "Accuracy, %",
-                "Tuned RBF, %",
-                "Fit",
-            ],
-            rows(folder),
-        )
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("calls", "commands", "large"):
-        {"calls": calls, "commands": commands, "large": large}[part]()
+    for part in sys.argv[1:] or ("calls", "commands"):
+        {"calls": calls, "commands": commands}[part]()

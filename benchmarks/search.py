@@ -23,7 +23,7 @@ from kdsl.language.evaluation import evaluate, reference_gram
 from kdsl.language.expansion import expand
 from kdsl.language.tables import Columns
 from kdsl.language.terms import BOTH, Term, X, Z, postorder
-from kdsl.search.cluster import cluster_at
+from kdsl.search.cluster import evaluator_at
 from kdsl.search.ledger import Score
 from kdsl.search.loop import Evaluator, Search, on_threads
 from kdsl.search.methods import configured
@@ -106,7 +106,7 @@ def search_rows(address: str) -> Iterator[list[str]]:
             problem = problem_of(rows, y)
             plain, search = plain_seconds(method, problem), run(method, problem, 1)
             one, two = (seconds(partial(run, method, problem, jobs), runs=1) for jobs in (1, 2))
-            with cluster_at(address) as evaluator:
+            with evaluator_at(address) as evaluator:
                 remote = seconds(partial(run, method, problem, 1, evaluator), runs=1)
             each = 1e3 * one / (search.evaluations + search.discarded)
             yield [
@@ -147,7 +147,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, threadpool_limits(1):
-        with cluster_at(cluster.scheduler_address) as evaluator:
+        with evaluator_at(cluster.scheduler_address) as evaluator:
             run("ktree", problem_of(*make_classification(100, random_state=0)), 1, evaluator)
             batch = partial(evaluator, Idle(), range(70), lambda at, score: None, lambda: True)
             batch()

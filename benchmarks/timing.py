@@ -1,5 +1,8 @@
 """Timing and Markdown tables for the benchmarks."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -17,6 +20,25 @@ def seconds(job: Callable[[], Any], budget: float = 0.1, runs: int = 2) -> float
         job()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def command(folder: str, *words: str) -> tuple[float, float, str]:
+    """Seconds, peak MiB and output of a new process, which works and caches its code in `folder`."""
+    start = time.perf_counter()
+    environment = os.environ | {"KDSL_CACHE_DIR": folder}
+    with subprocess.Popen(
+        [sys.executable, *words],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as process:
+        output = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{words} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
 
 
 def settle() -> None:

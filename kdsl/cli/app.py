@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its work when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -14,6 +16,7 @@ from kdsl.cli.options import DataOptions, MachineOptions, SearchOptions
 from kdsl.language.errors import KdslError
 
 BAD_INPUT, NOT_PROVED, INTERRUPTED = 1, 3, 130
+RARE_COLLECTIONS = 50_000  # Loading and compiling make many objects that last, so sweeping does not pay.
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -372,6 +375,8 @@ def main(words: list[str]) -> None:
 
 def run_process() -> None:
     """`main` as a whole process, which after Ctrl-C ends without waiting for evaluations still under way."""
+    gc.set_threshold(RARE_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         main(sys.argv[1:])
     except SystemExit as stop:

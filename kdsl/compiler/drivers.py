@@ -81,7 +81,7 @@ def pack(features: Floats, panels: Floats) -> None:
                 panel[feature, lane + row] = values[feature]
 
 
-@jit
+@jit(inner=True)
 def _workbench(job: Job, panels: Floats, planes: int) -> tuple[Integers, Floats, int]:
     """A frame, room for a stretch of tiles, and the panels in a stretch. The registers follow that room."""
     width, size = panels.shape[2], planes * TILE_ROWS * STRETCH_COLUMNS
@@ -101,7 +101,7 @@ def _aim(frame: Integers, left: Floats, row: int) -> None:
         frame[SLOT.LEFT + i] = left.ctypes.data + min(row + i, len(left) - 1) * left.shape[1] * left.itemsize
 
 
-@jit(allocates=False, forceinline=True)
+@jit(allocates=False, forceinline=True, inner=True)
 def _run(tile: int, frame: Integers, panels: Floats, panel: int, row: int, out: Floats, at: int) -> int:
     """One tile, written from a flat position of `out`, which is planes x rows x columns."""
     frame[SLOT.RIGHT] = panels.ctypes.data + panel * panels.shape[1] * panels.shape[2] * panels.itemsize
@@ -140,7 +140,7 @@ def fill_band(
     return failed
 
 
-@jit
+@jit(inner=True)
 def _reflect(matrix: Floats, start: int, stop: int, first: int, last: int) -> None:
     stride = matrix.shape[1]
     for column in range(first, last, SQUARE):

@@ -11,10 +11,12 @@ from llvmlite import ir
 from numba import config
 from numba.core import caching, ccallback, codegen, compiler, serialize, sigutils
 from numba.core.cgutils import alloca_once, alloca_once_value, for_range, get_or_insert_function
+from numba.core.runtime import rtsys
 
 __all__ = ["alloca_once", "alloca_once_value", "for_range", "get_or_insert_function"]
 
 WITHOUT_REFERENCE_COUNTS = {"_nrt": False}
+WITHOUT_C_WRAPPER, WITHOUT_PYTHON_WRAPPER = {"no_cfunc_wrapper": True}, {"no_cpython_wrapper": True}
 # Settings with these words shape no code, and joblib and others vary them from process to process.
 IDLE_SETTINGS = ("THREAD", "CACHE", "CUDA")
 
@@ -56,7 +58,7 @@ class _Cache(caching.NullCache):
         self.store = store
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # All that finished code needs; `refresh` would load the whole compiler.
         code = self.store.read(_variant(signature, context.codegen()))
         return code and compiler.CompileResult._rebuild(context, *pickle.loads(code))
 

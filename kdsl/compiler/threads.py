@@ -9,9 +9,6 @@ from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from joblib import cpu_count
-from joblib.parallel import get_active_backend
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -22,6 +19,8 @@ _limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 @cache
 def _cores() -> int:
+    from joblib import cpu_count  # Work too small for threads never loads it.
+
     # joblib sets OMP_NUM_THREADS in its worker processes to each one's share of the machine.
     share = os.environ.get("OMP_NUM_THREADS", "")
     return min(cpu_count(), int(share)) if share.isdecimal() and int(share) else cpu_count()
@@ -29,6 +28,8 @@ def _cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
+    from joblib import cpu_count
+
     return ThreadPoolExecutor(cpu_count(), thread_name_prefix="kdsl")
 
 
@@ -43,6 +44,8 @@ def workers() -> int:
 
 def _configured() -> int | None:
     """The `n_jobs` of `joblib.parallel_config` around the caller."""
+    from joblib.parallel import get_active_backend
+
     return get_active_backend()[1]
 
 

@@ -8,7 +8,6 @@ from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from kdsl.compiler.jit import jit
 
@@ -30,14 +29,16 @@ class Calibration(NamedTuple):
         )
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(self.logits(scores), axis=1)
+        logits = self.logits(scores)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 def count_classes(n_pairs: int) -> int:
     return (1 + isqrt(1 + 8 * n_pairs)) // 2
 
 
-@jit(forceinline=True)
+@jit(forceinline=True, inner=True)
 def pair_index(one: int, other: int, n_classes: int) -> int:
     first, second = min(one, other), max(one, other)
     return first * (2 * n_classes - first - 3) // 2 + second - 1

@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy  # It loads its parts when they are first used.
 from numba.extending import get_cython_function_address
-from scipy.linalg import LinAlgError, cholesky, solve_triangular
+from numpy.linalg import LinAlgError
 
 from kdsl.compiler.jit import jit
 from kdsl.splits.folds import Folds
@@ -55,7 +56,7 @@ class Ridge:
 
     @staticmethod
     def _half(factor: np.ndarray, sides: np.ndarray, trans: Any = "N") -> np.ndarray:
-        return np.asarray(solve_triangular(factor, sides, trans, lower=True, check_finite=False))
+        return np.asarray(scipy.linalg.solve_triangular(factor, sides, trans, lower=True, check_finite=False))
 
 
 def held_out_errors(
@@ -86,7 +87,9 @@ def _factorise(matrix: np.ndarray) -> None:
     for start in range(0, len(matrix), PANEL_ROWS):
         stop = start + PANEL_ROWS
         panel = matrix[start:, start:stop] - matrix[start:, :start] @ matrix[start:stop, :start].T
-        matrix[start:stop, start:stop] = corner = cholesky(panel[:PANEL_ROWS], True, check_finite=False)
+        matrix[start:stop, start:stop] = corner = scipy.linalg.cholesky(
+            panel[:PANEL_ROWS], True, check_finite=False
+        )
         matrix[stop:, start:stop] = Ridge._half(corner, panel[PANEL_ROWS:].T).T
 
 

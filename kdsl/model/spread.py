@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy  # It loads its parts when they are first used.
 
 from kdsl.compiler.engine import Engine, Rows
 from kdsl.model.expansion import BLOCK_VALUES
@@ -54,8 +54,13 @@ class Spread:
         )
         shapes = scaled / np.interp(predictions, knots, sizes)
         deviation = float(np.sqrt(np.mean(shapes**2))) or 1.0
-        trust = len(y) / (len(y) + 5 / ndtr(-np.abs(SCORES)))  # Few rows say little of the tails.
-        shape = trust * np.quantile(shapes / deviation, ndtr(SCORES), method="weibull") + (1 - trust) * SCORES
+        trust = len(y) / (
+            len(y) + 5 / scipy.special.ndtr(-np.abs(SCORES))
+        )  # Few rows say little of the tails.
+        shape = (
+            trust * np.quantile(shapes / deviation, scipy.special.ndtr(SCORES), method="weibull")
+            + (1 - trust) * SCORES
+        )
         return cls(rows.values, noise, knots, sizes * deviation, np.maximum.accumulate(shape)), by_others
 
     def deviations(self, engine: Engine, rows: Rows, predictions: np.ndarray) -> np.ndarray:
@@ -76,7 +81,7 @@ class Spread:
 
     def quantile(self, share: float) -> float:
         """Of an error, in deviations."""
-        score = float(ndtri(share))
+        score = float(scipy.special.ndtri(share))
         return (
             float(np.interp(score, SCORES, self.shape)) + score - float(np.clip(score, SCORES[0], SCORES[-1]))
         )

@@ -120,7 +120,7 @@ class Share:
         return np.asarray(_each(outputs, loss, self.targets) * self.costs)
 
 
-@jit(allocates=False, forceinline=True)
+@jit(allocates=False, forceinline=True, inner=True)
 def _at(loss: Loss, output: float, target: float) -> tuple[float, float, float]:
     """The loss, its descent and its curvature."""
     if loss.is_logistic:

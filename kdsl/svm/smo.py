@@ -59,14 +59,14 @@ def submatrix(gram: np.ndarray, members: np.ndarray) -> Submatrix:
     return Submatrix(gram, members, rows, slots, vectors)
 
 
-@jit
+@jit(inner=True)
 def _aligned(room: np.ndarray, rows: int, columns: int) -> np.ndarray:
     """Loads that straddle cache lines would halve the speed of a step."""
     start = -np.int64(room.ctypes.data) % CACHE_LINE // room.itemsize
     return room[start : start + rows * columns].reshape((rows, columns))
 
 
-@jit(allocates=False, forceinline=True)
+@jit(allocates=False, forceinline=True, inner=True)
 def _slot(matrix: Submatrix, i: int) -> int:
     if matrix.slots[i] < 0:
         matrix.slots[i] = matrix.slots[-1]
@@ -79,7 +79,7 @@ def _slot(matrix: Submatrix, i: int) -> int:
     return matrix.slots[i]
 
 
-@jit(allocates=False, forceinline=True)
+@jit(allocates=False, forceinline=True, inner=True)
 def slopes(dual: Dual, t: int) -> tuple[float, float]:
     """What turns a residual into the gain of raising its coefficient, and into the cost of lowering it."""
     value = dual.coefficients[t]
@@ -88,13 +88,13 @@ def slopes(dual: Dual, t: int) -> tuple[float, float]:
     return rise if value < dual.upper[t] else -np.inf, fall if value > dual.lower[t] else np.inf
 
 
-@jit(forceinline=True)
+@jit(forceinline=True, inner=True)
 def _bits(value: float) -> Any:
     """Ordered as positive floats are. An integer maximum vectorises, with the index in its low bits."""
     return np.float64(value).view(np.int64)
 
 
-@jit(allocates=False, forceinline=True)
+@jit(allocates=False, forceinline=True, inner=True)
 def _move(residuals: np.ndarray, rise: np.ndarray, step: float, first: np.ndarray, second: np.ndarray) -> int:
     """Update the residuals for a step along a pair, and return the row that now gains most by rising."""
     best = -MAGNITUDE_BITS
@@ -106,7 +106,7 @@ def _move(residuals: np.ndarray, rise: np.ndarray, step: float, first: np.ndarra
     return best & INDEX_BITS
 
 
-@jit(allocates=False, forceinline=True)
+@jit(allocates=False, forceinline=True, inner=True)
 def _partner(
     residuals: np.ndarray, fall: np.ndarray, gain: float, row: np.ndarray, diagonal: np.ndarray, own: float
 ) -> tuple[int, int]:
@@ -121,7 +121,7 @@ def _partner(
     return best & INDEX_BITS, widest
 
 
-@jit(allocates=False)
+@jit(allocates=False, inner=True)
 def _descend(matrix: Submatrix, dual: Dual, tolerance: float, max_iter: int) -> tuple[int, bool]:
     values, lower, upper, vectors = dual.coefficients, dual.lower, dual.upper, matrix.vectors
     n, width = len(values), matrix.rows.shape[1]
@@ -221,7 +221,7 @@ def optimise(matrix: Submatrix, dual: Dual, tolerance: float, max_iter: int) -> 
             return steps, False
 
 
-@jit(allocates=False)
+@jit(allocates=False, inner=True)
 def _merge(matrix: Submatrix, dual: Dual, rows: np.ndarray, coefficients: np.ndarray) -> None:
     for s in range(len(rows)):
         change = coefficients[s] - dual.coefficients[rows[s]]

@@ -111,6 +111,8 @@ def _fit(
     problem = (y, weights, n_classes, float(epsilon or 0))
     results = (decisions, converged, coefficients, intercepts)
     interruptibly(_solve, gram, problem, folds, held_out, give_up, Cs, cap, results)
+    if n_classes > 2 and (converged.any() or not give_up):
+        interruptibly(_decide_all_pairs, gram, y, folds, coefficients, intercepts, decisions)
     predictions = vote(decisions) if n_classes else decisions[:, :, 0]
     return decisions, predictions, converged, coefficients, intercepts
 
@@ -165,11 +167,9 @@ def _solve(
                     if folds[members[t]] == fold:
                         decisions[c, members[t], pair] = targets[t] - dual.residuals[t] + offset
         first, second = (first, second + 1) if second + 1 < n_classes else (first + 1, first + 2)
-    if n_classes > 2:
-        _decide_all_pairs(gram, y, folds, coefficients, intercepts, decisions)
 
 
-@jit(allocates=False)
+@jit(allocates=False, inner=True)
 def _warm_start(dual: Dual, targets: np.ndarray, growth: float) -> None:
     """Move a solution into bounds that change by the factor `growth`; 0 starts afresh."""
     bounded = free = 0

@@ -128,11 +128,10 @@ def test_a_serial_number_is_left_out(tmp_path, serial, rows):
 
 
 def test_the_saved_model_is_of_the_kind_that_was_scored(evolve, monkeypatch):
-    monkeypatch.setattr(training, "SLOW_RIDGE_ROWS", 350)
-    monkeypatch.setattr("kdsl.svm.models.LANDMARKS", 20)
+    monkeypatch.setitem(training.MOST_EXACT_ROWS, "square", 350)
     table = noise(400).assign(target=lambda t: np.sin(2 * t.a) * t.b)
     assert evolve(table, *QUICK)["model"].training.landmarks is None
-    assert evolve(table, *QUICK, "--test", "rows.csv")["model"].training.landmarks == 20
+    assert evolve(table, *QUICK, "--test", "rows.csv")["model"].training.landmarks < 400
 
 
 @pytest.mark.parametrize("shape", [lambda v: 18 + np.exp(2 * v), lambda v: np.maximum(v - 1, 0)])

@@ -44,7 +44,10 @@ def test_a_trend_has_the_direction_of_the_data(slope, way):
 )
 def test_a_cycle_grows_only_if_it_does_in_the_targets_units(y, power, ending):
     cycle = f"99 * {CYCLE} * rbf(0.1) on standard(x.day)"
-    assert words(f"9999 * rbf(0.1) on standard(x.day) + {cycle}", y, DATES, power)[1] == f"A yearly cycle{ending}"
+    assert (
+        words(f"9999 * rbf(0.1) on standard(x.day) + {cycle}", y, DATES, power)[1]
+        == f"A yearly cycle{ending}"
+    )
     assert words(cycle, y, DATES, power) == (f"A yearly cycle{ending[:-1]}, on a drifting level.",)
 
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import Ridge
-from sklearn.svm import SVC, SVR
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import SVC, SVR, LinearSVC
 
 from kdsl.svm.classifier import KernelSVC
 from kdsl.svm.regressor import KernelRidgeRegressor, KernelSVR
@@ -52,6 +53,53 @@ def test_a_seed_draws_the_same_landmarks_whatever_its_type():
     assert plain == wide == narrow != other
 
 
+@pytest.mark.parametrize(
+    ("loss", "rival"),
+    [
+        ("logistic", LogisticRegression(C=2, tol=1e-9, max_iter=1000)),
+        ("squared_hinge", LinearSVC(C=2, tol=1e-9, intercept_scaling=1e3)),
+        ("hinge", SVC(kernel="linear", C=2)),
+    ],
+)
+def test_each_loss_is_scikit_learns_on_nystroem_features(loss, rival):
+    X, y = make_classification(1500, 4, flip_y=0.1, random_state=0)
+    weights = np.where(y, 5.0, 0.3)
+    model = KernelSVC("rbf(0.3)", 2, loss=loss, landmarks=40).fit(X, y, weights)
+    features = Nystroem(gamma=0.3, n_components=40).fit(model.support_vectors_).transform(X)
+    expected = rival.fit(features, y, weights).decision_function(features)
+    assert model.converged_ and np.abs(model.decision_function(X) - expected).mean() < 0.02
+
+
+def test_rows_beyond_the_sample_count_in_full(monkeypatch):
+    monkeypatch.setattr("kdsl.svm.nystrom.SAMPLE_ROWS", 300)
+    X, y = make_friedman1(20_000, 5, noise=1, random_state=0)
+    model = KernelRidgeRegressor("rbf(2)", 10, landmarks=50).fit(X, y)
+    features = Nystroem(gamma=2, n_components=50).fit(model.support_vectors_).transform(X)
+    assert np.std(model.predict(X) - Ridge(0.1).fit(features, y).predict(features)) < 0.04
+
+
+def test_landmarks_grow_until_the_fit_is_as_good_as_the_exact_one():
+    X, y = make_friedman1(4000, 5, noise=0.3, random_state=0)
+    counts = []
+    for kernel in ("poly(2)", "rbf(3)", "matern(0.5, 3)"):
+        grown, exact = (
+            KernelRidgeRegressor(kernel, 100, landmarks=n).fit(X[:3000], y[:3000]) for n in ("auto", None)
+        )
+        assert 1 - grown.score(X[3000:], y[3000:]) < 1.05 * (1 - exact.score(X[3000:], y[3000:]))
+        counts.append(len(grown.support_))
+    assert counts[0] == 21 < counts[1] < counts[2]  # There are 21 monomials.
+
+
+def test_wide_sparse_rows_have_landmarks_too():
+    X = sparse.random(900, 2000, 0.01, "csr", rng=0)
+    y = X @ np.random.default_rng(0).normal(size=2000)
+    model = KernelRidgeRegressor("rbf(0.1)", 10, landmarks=100).fit(X, y)
+    features = Nystroem(gamma=0.1, n_components=100).fit(model.support_vectors_).transform(X)
+    np.testing.assert_allclose(model.predict(X), Ridge(0.1).fit(features, y).predict(features), atol=1e-5)
+
+
 def test_when_the_exact_fit_is_too_slow():
-    assert exact_is_too_slow(200_000, 20) and exact_is_too_slow(20_000, 20, ridge=True)
-    assert not exact_is_too_slow(20_000, 20) and not exact_is_too_slow(200_000, 20, support_share=0.01)
+    assert exact_is_too_slow(200_000, 20, "") and exact_is_too_slow(20_000, 20, "square")
+    assert not exact_is_too_slow(20_000, 20, "") and not exact_is_too_slow(
+        200_000, 20, "", support_share=0.01
+    )

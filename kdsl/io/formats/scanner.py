@@ -13,7 +13,7 @@ LOWEST_POWER, HIGHEST_POWER = -300, 280
 EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 
 # These loops allocate nothing, and counting references to their arrays would take most of their time.
-leaf = jit(allocates=False)
+leaf = jit(allocates=False, inner=True)
 
 
 @cache
@@ -99,7 +99,7 @@ def _number(text: np.ndarray, at: int, bits: np.ndarray, scales: np.ndarray) -> 
     return sign * _nearest_float(digits, bits[power - LOWEST_POWER]) * scales[power - LOWEST_POWER], at
 
 
-@leaf
+@jit(allocates=False)
 def scan(
     text: np.ndarray,
     bits: np.ndarray,

@@ -21,7 +21,6 @@ from kdsl.search.auto.losses import chance, held_out_losses
 from kdsl.search.auto.mutations import MUTATIONS
 from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.starts import leapt
-from kdsl.search.auto.tuning import STEPS
 from kdsl.search.auto.views import Views
 from kdsl.search.ledger import DISCARDED, FAILED, Score
 from kdsl.search.loop import Individual
@@ -73,7 +72,6 @@ class Stage:
     stage: str
     sample: Sample
     max_columns: int = 0
-    steps: int = STEPS
 
     def identify(self, candidate: Any) -> bytes:
         return repr(candidate).encode()
@@ -83,7 +81,7 @@ class Stage:
         try:
             if (genome := self._made(candidate)) is None:
                 return DISCARDED
-            tuned = sample.tuned(genome, self.steps)
+            tuned = sample.tuned(genome)
             genome = genome._replace(program=tuned.program)
             if shorter := _without_idle_terms(sample, genome):
                 tuned = sample.tuned(shorter, 0)
@@ -91,7 +89,7 @@ class Stage:
             if self.max_columns and (fewer := limited(sample.small, genome, self.max_columns)) is not genome:
                 if fewer is None:
                     return DISCARDED
-                tuned = sample.tuned(fewer, self.steps)
+                tuned = sample.tuned(fewer)
                 genome = fewer._replace(program=tuned.program)
             scores = as_scores(tuned.evidence.held_out(sample.held_folds), sample.problem.n_classes)
         except KdslError:

@@ -34,7 +34,7 @@ INGREDIENTS = {*MUTATIONS, *VIEWS[1:], "warp", "blocks", "race", "squared_hinge"
 
 @dataclass(frozen=True)
 class Auto:
-    """Breeds on `rows` rows, goes on with twice as many, and races `finalists` on up to `racing_rows`.
+    """Breeds on `rows` rows, and goes on with `finalists` on up to `racing_rows`.
 
     `without` lists mutations, views, learners or `race` to leave out, with commas between them.
     """
@@ -89,11 +89,7 @@ class Run:
         if len(self.problem) > len(standings.sample) and not search.stopped:
             yield from self._move_to(self._larger_sample())
         self.race = Race(
-            self.problem,
-            self._sample,
-            len(standings.sample) if self.problem.is_regression else len(standings.sample.small),
-            settings.racing_rows,
-            settings.left_out,
+            self.problem, self._sample, len(standings.sample.small), settings.racing_rows, settings.left_out
         )
         idle = raced = 0
         while not search.stopped and idle < 20:
@@ -152,10 +148,10 @@ class Run:
         settings, finalists = self.settings, self.standings.pool[: self.settings.finalists]
         count = min(len(self.problem), max(settings.racing_rows, 2 * settings.rows))
         size = max(BLOCK_ROWS, ROWS_A_CLASS * self.problem.n_classes)
-        if count <= ALL_ROWS_WITHIN * 2 * max(size, settings.rows) or "blocks" in settings.left_out:
-            return self._sample(
-                max(2 * settings.rows, count if count <= ALL_ROWS_WITHIN * 2 * settings.rows else 0)
-            )
+        if count <= ALL_ROWS_WITHIN * 2 * settings.rows:
+            return self._sample(count)
+        if "blocks" in settings.left_out:
+            return self._sample(2 * settings.rows)
         part = self.problem.sample(count, self.search.rng)
         # The logistic likelihood has no optimum on a block of one class, and a forecast needs all times.
         if part.splitter.times is None and all(result.genome.guide == "Gaussian" for result in finalists):

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Iterator
 
-from kdsl.search.auto.fitness import KEEP, SOME_LEAD, Candidate, Result, Stage, lead, results
+from kdsl.search.auto.fitness import SOME_LEAD, Result, lead, results
 from kdsl.search.auto.limits import used_columns
 from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.trial import Entry, Trial
 from kdsl.search.loop import Search
 from kdsl.search.problem import Problem
 
-RIDGE_ROWS, RIDGE_STEPS = 2000, 8
-LOGISTIC_ROWS = 2000
+RIDGE_ROWS = LOGISTIC_ROWS = 2000
 SMALL_LOSS = 1.01  # the factor within which the simpler program wins
 
 
 class Race:
-    """A regression is tuned on more rows. A classifier's learner is chosen, on samples that double."""
+    """A classifier's learner is chosen, on samples that double."""
 
     def __init__(
         self,
@@ -27,14 +26,12 @@ class Race:
     ) -> None:
         """`draw` gives a sample of so many rows, dealt into folds so many times. Breeding had `bred` rows."""
         most = bred if "race" in left_out else max(bred, min(len(problem), most))
-        self.heats: list[Stage | Trial] = []
+        self.heats: list[Trial] = []
         self.champion: Result | None = None
         if problem.is_regression:
-            self.learners, most = ["Gaussian"], max(bred, min(most, RIDGE_ROWS))
-            if most > bred:
-                self.heats.append(Stage("auto racing", draw(most, 1), problem.max_columns, RIDGE_STEPS))
+            self.learners = ["Gaussian"]
             if problem.splitter.groups is not None:  # The evidence knows nothing of groups.
-                self.heats.append(Trial("auto trial", draw(most, 1)))
+                self.heats.append(Trial("auto trial", draw(min(most, RIDGE_ROWS), 1)))
             return
         sizes = [most >> halvings for halvings in range(10, 0, -1) if most >> halvings >= 1.5 * bred]
         self.heats += [Trial(f"auto trial {n}", draw(n, min(3, max(1, 1500 // n)))) for n in (*sizes, most)]
@@ -45,12 +42,7 @@ class Race:
         """Each heat passes its better half on. A later race must beat the champion beyond noise."""
         holder = self.champion
         for heat in self.heats:
-            entries = [
-                Entry(r.genome, r.charge, tuple(self.learners))
-                if isinstance(heat, Trial)
-                else Candidate(KEEP, r.genome)
-                for r in field
-            ]
+            entries = [Entry(r.genome, r.charge, tuple(self.learners)) for r in field]
             field = results(
                 [item for scored in search.evolve(entries, heat, lambda _: []) for item in scored]
             )
