@@ -139,7 +139,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=10, help="how many of twice five folds to run")
     parser.add_argument("--structure", action="store_true")
     parser.add_argument("--draws", type=int, default=10, help="of each generated problem")
-    parser.add_argument("--without", default="", help="ingredients to leave out, as in weigh,race")
+    parser.add_argument("--without", default="", help="ingredients to leave out, as in weigh,rank")
     parser.add_argument("--max-time", type=float)
     options = parser.parse_args()
     if not (options.folders or options.structure):

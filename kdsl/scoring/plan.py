@@ -112,7 +112,7 @@ def _splits(data: Data, splitter: Splitter, count: int, seed: int) -> list[Split
     y, is_classes = data.y, data.task == "classification"
     parts = count if count > 1 else max(FOLDS, len(y) // MOST_HELD_OUT)
     if splitter.times is None:
-        masks = list(splitter.folds(y, parts, np.random.default_rng(seed), stratify=is_classes))
+        masks: Any = splitter.folds(y, parts, np.random.default_rng(seed), stratify=is_classes)
     else:  # Forecasts start from half of the rows.
         blocks = folds_in_time(splitter.times, parts * (1 + (count > 1)))
         masks = [(blocks < block, blocks == block) for block in range(1, blocks.max() + 1)[-count:]]
@@ -120,9 +120,11 @@ def _splits(data: Data, splitter: Splitter, count: int, seed: int) -> list[Split
     for train, held in masks:
         if is_classes and splitter.groups is None and splitter.times is None:
             train = ~(held := held & np.isin(y, y[train]))
-        if held.any() and len(np.unique(y[train]) if is_classes else y[train]) > 1 and len(splits) < count:
+        if held.any() and len(np.unique(y[train]) if is_classes else y[train]) > 1:
             rows, places = np.flatnonzero(train), np.flatnonzero(held)
             splits.append(Split(rows_of(data, rows), splitter[rows], rows_of(data, places), places))
+        if len(splits) == count:
+            break
     if is_classes and len(np.unique(y)) < 2:
         raise KdslError("a classifier needs rows of two classes, but got one class")
     if not splits:

@@ -18,8 +18,8 @@ from kdsl.splits.splitter import Splitter
 from kdsl.svm.examples import Examples
 from kdsl.svm.primal import Whole
 
-RIVALS_SHARE = 0.25  # of `max_time`
-LEAST_FOR_RIVALS = 2.0  # seconds, for when a search takes next to none
+RIVALS_SHARE = 0.25  # of `max_time`, or of a long search
+LEAST_FOR_RIVALS, AMPLE_FOR_RIVALS = 2.0, 10.0  # seconds
 WARMING_ROWS = 40
 
 Progress = Callable[[str], AbstractContextManager[Any]]  # takes a title, and gives a search's callback
@@ -60,6 +60,7 @@ def assessed(
                     )
     with progress("training the rivals"):
         seconds = max(sum(taken for _, taken in searched), LEAST_FOR_RIVALS)
+        seconds = min(seconds, max(AMPLE_FOR_RIVALS, RIVALS_SHARE * seconds))
         seconds = min(seconds, RIVALS_SHARE * limit) if limit else seconds
         entrants = [
             rivals_of(each, split, seconds / len(searched))

@@ -37,7 +37,7 @@ from kdsl.table.table import Table
 
 RBF, TREES, LINEAR, CHANCE = "tuned RBF", "boosted trees", "linear model", "chance"
 GROWTH = 4
-FIRST_ROWS, FIRST_RBF_ROWS, HURRIED_RBF_ROWS = 20_000, 6000, 1500
+FIRST_ROWS, FIRST_RBF_ROWS, HURRIED_RBF_ROWS = 20_000, 4000, 1500
 FIRST_ROUNDS, ROUNDS = 3, 100  # of boosting; the latter is scikit-learn's default
 MOST_TREE_COLUMNS, MOST_TREE_LEVELS = 300, 255
 THREADED_CELLS = 200_000  # Below this, OpenMP's threads mostly wait for each other.

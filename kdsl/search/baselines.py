@@ -32,7 +32,7 @@ class TunedRBF:
     def run(self, search: Search, problem: Problem) -> Iterator[Outcome]:
         if min(self.rows, self.refining_rows) < 4:
             raise KdslError("`rows` and `refining_rows` are at least 4")
-        scaling = Scaling(problem.table)
+        scaling, problem = Scaling(problem.table), problem.commonest_classes()
         gammas, Cs = 2.0 ** np.arange(-8, 6), 4.0 ** np.arange(-1, 6)
         for count in sorted({min(len(problem), count) for count in (self.rows, self.refining_rows)}):
             sample = problem.sample(count, search.rng)

@@ -1,5 +1,6 @@
 """scikit-learn estimators that find their own kernel."""
 
+import gc
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
@@ -90,6 +91,8 @@ class EvolvedKernelModel(Evolver):
             with closing(self._outcomes(problem)) as outcomes:
                 for found in outcomes:
                     outcome = found
+            if len(examples.y) > QUICK_ROWS:
+                gc.collect()  # Cycles hold the search's matrices, and a large fit needs the room.
             self._adopt(self._polished(outcome), examples, table)
         except KeyboardInterrupt:
             if outcome:

@@ -17,6 +17,8 @@ from kdsl.splits.splitter import Splitter
 from kdsl.table.statistics import median
 from kdsl.table.table import Table
 
+MAX_CLASSES = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -82,6 +84,14 @@ class Problem:
             splitter=self.splitter[rows],
             raw=None if self.raw is None else self.raw[rows],
         )
+
+    def commonest_classes(self) -> Self:
+        """The pairs of classes grow as a square, and a few dozen classes show which kernel suits the rest."""
+        if self.n_classes <= MAX_CLASSES:
+            return self
+        kept = np.sort(np.argsort(-np.bincount(self.y), kind="stable")[:MAX_CLASSES])
+        part = self.subset(np.flatnonzero(np.isin(self.y, kept)))
+        return replace(part, y=kept.searchsorted(part.y), n_classes=MAX_CLASSES)
 
     def sample(self, count: int, rng: np.random.Generator) -> Self:
         return self.subset(self.sample_rows(count, rng))

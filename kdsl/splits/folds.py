@@ -47,8 +47,15 @@ def make_folds(
     if groups is not None:
         return _deal_groups(classes, np.unique(groups, return_inverse=True)[1], k, rng)
     folds = np.empty(n, np.int64)
-    folds[np.lexsort((rng.permutation(n), classes))] = np.arange(n) % k
+    order = np.empty(n, np.int64)
+    order[rng.permutation(n)] = np.arange(n)
+    folds[order[_by_class(classes[order])]] = np.arange(n) % k
     return folds
+
+
+def _by_class(codes: np.ndarray) -> np.ndarray:
+    """A stable order, which NumPy finds in linear time for short integers."""
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
 
 
 def _deal_groups(classes: np.ndarray, groups: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -73,6 +80,9 @@ def sample_rows(total: int, codes: np.ndarray | None, count: int, rng: np.random
     order = rng.permutation(total)
     if codes is not None and count < total:
         sizes, codes = np.bincount(codes), codes[order]
-        places = np.argsort(np.argsort(codes, kind="stable")) - (sizes.cumsum() - sizes)[codes]
-        order = order[np.sort(np.argsort(places / sizes[codes], kind="stable")[:count])]
+        places = np.empty(total, np.int64)
+        places[_by_class(codes)] = np.arange(total)
+        shares = (places - (sizes.cumsum() - sizes)[codes]) / sizes[codes]
+        early = np.flatnonzero(shares <= np.partition(shares, count)[count])
+        order = order[np.sort(early[np.argsort(shares[early], kind="stable")[:count]])]
     return order[:count]

@@ -30,7 +30,7 @@ CALIBRATION_FOLDS = 5
 class KernelSVC(ClassifierMixin, KernelMachine):
     """scikit-learn's `SVC` for a kernel given as text or compiled, without the Gram matrix of a large set.
 
-    `loss` may also be "squared_hinge" or "logistic", whose exact fits hold the matrix of each pair of classes.
+    `loss` may also be "squared_hinge" or "logistic", whose exact fit holds the matrix of each pair.
     `probability` calibrates on five more fits, and `predict` then gives the likeliest class. `max_iter`
     caps the steps for each pair of classes, by default at ten million or 100 a row. `landmarks` fits the
     Nyström approximation on that many rows for each pair, or with "auto" on as many as pay. `random_state`

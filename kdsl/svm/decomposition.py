@@ -6,7 +6,6 @@ problem is solved in the same way, and one product with the kernel brings all re
 """
 
 from threading import Event
-from typing import Any
 
 import numpy as np
 
@@ -35,15 +34,16 @@ class Decomposition:
 
     def solve(self, rows: Rows, problem: Problem, tolerance: float) -> Solution:
         dual = problem.dual()
-        if problem.loss == "squared_hinge":  # A hard margin on the kernel plus a diagonal.
-            converged = self._improve_on_matrix(rows, dual, tolerance, 1 / (2 * problem.costs))
-        else:
-            converged = self._improve(rows, dual, tolerance, CACHE_BYTES)
+        # The squared hinge is a hard margin on the kernel plus a diagonal.
+        diagonal = 1 / (2 * problem.costs) if problem.loss == "squared_hinge" else np.zeros(len(rows))
+        converged = self._improve(rows, diagonal, dual, tolerance, CACHE_BYTES)
         if not np.isfinite(dual.residuals).all():
             raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
         return Solution(dual.coefficients, intercept(dual), self.steps, converged)
 
-    def _improve(self, rows: Rows, dual: Dual, tolerance: float, cache_bytes: int) -> bool:
+    def _improve(
+        self, rows: Rows, diagonal: np.ndarray, dual: Dual, tolerance: float, cache_bytes: int
+    ) -> bool:
         cache, chosen = None, np.empty(0, np.int64)
         within = COSTLY_WHOLE_WITHIN if is_costly(self.engine) else WHOLE_WITHIN
         while True:
@@ -56,26 +56,27 @@ class Decomposition:
             size = FEWEST_WORKING_ROWS + 3 * int(np.count_nonzero(free)) // 2
             if len(rows) <= min(within * size, MOST_WORKING_ROWS):
                 del cache  # makes room
-                return self._improve_on_matrix(rows, dual, tolerance)
+                return self._improve_on_matrix(rows, diagonal, dual, tolerance)
             active, steps = violators(dual), self.steps
             if len(active) < SHRINK_BELOW * len(rows):
                 chosen, part = active, restrict(dual, active)
                 goal = max(tolerance, SHRUNK_NARROWING * gap)
-                converged = self._improve(rows[chosen], part, goal, cache_bytes // 2)
+                converged = self._improve(rows[chosen], diagonal[chosen], part, goal, cache_bytes // 2)
             else:
                 chosen = _working_set(urgency, free, chosen, min(size, MOST_WORKING_ROWS))
                 part, goal = restrict(dual, chosen), max(tolerance, WORKING_NARROWING * gap)
-                converged = self._improve_on_matrix(rows[chosen], part, goal)
+                converged = self._improve_on_matrix(rows[chosen], diagonal[chosen], part, goal)
             if self.cancelled.is_set():
                 return False
             cache = cache or RowCache(self.engine, rows, cache_bytes)
             change = part.coefficients - dual.coefficients[chosen]
             dual.coefficients[chosen] = part.coefficients
             dual.residuals[:] -= cache.product(chosen[change != 0], change[change != 0])
+            dual.residuals[chosen] -= diagonal[chosen] * change
             if not converged or self.steps == steps:
                 return False
 
-    def _improve_on_matrix(self, rows: Rows, dual: Dual, tolerance: float, diagonal: Any = 0) -> bool:
+    def _improve_on_matrix(self, rows: Rows, diagonal: np.ndarray, dual: Dual, tolerance: float) -> bool:
         gram = self.engine.gram(rows)
         gram[np.diag_indices_from(gram)] += diagonal
         matrix = submatrix(gram, np.arange(len(rows)))

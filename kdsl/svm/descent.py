@@ -23,7 +23,7 @@ SMALLEST_PIVOT = 1e-12  # as a share of the largest
 BLOCK_ROWS = 1024
 # For the Hessian: rows for each landmark, and the rows times landmarks squared that are too few to matter.
 FEWEST_SAMPLED, MOST_SAMPLED, SAMPLED_SHARE, TRIFLING_WORK = 3, 12, 1 / 16, 2e9
-ROUNDS, STEPS_IN_A_ROUND = 40, 15  # Each round has a new preconditioner, unless the loss is a square.
+ROUNDS, STEPS_IN_A_ROUND = 40, 15  # A round that does not settle brings a new preconditioner, from more rows.
 
 
 class Basis:
@@ -36,7 +36,7 @@ class Basis:
         if (largest := gram.diagonal().max()) > 0:
             factor, order, rank, _ = lapack.dpstrf(gram, SMALLEST_PIVOT * largest, lower=1, overwrite_a=1)
         else:  # Such a kernel adds nothing to the intercept.
-            factor, order, rank = np.full((1, 1), np.finfo(float).max), np.ones(1, int), 1
+            factor, order, rank = np.full((1, 1), 1e100), np.ones(1, int), 1
         self.chosen, self.factor = chosen[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank])
         self.engine, self.landmarks = share.engine, share.rows[share.places[self.chosen]]
 
@@ -51,6 +51,17 @@ class Basis:
         """Of the function that has the same values at the landmarks."""
         values = self.engine.matvec(self.landmarks, function.landmarks, function.coefficients)
         return np.append(_solved(self.factor, values), function.intercept)
+
+    def scatter(self, rows: Share, scales: np.ndarray) -> np.ndarray:
+        """The lower half of the sum of outer products of the scaled features, with a 1 for the intercept."""
+        sums = np.zeros((len(self) + 1,) * 2, order="F")
+        for start in range(0, len(rows), BLOCK_ROWS):
+            gram = self.engine.gram(rows.rows[rows.places[start : start + BLOCK_ROWS]], self.landmarks)
+            features = np.ones((len(self) + 1, len(gram)), order="F")
+            features[:-1] = blas.dtrsm(1.0, self.factor, gram.T, lower=1, overwrite_b=1)
+            features *= scales[start : start + BLOCK_ROWS]
+            sums = blas.dsyrk(1.0, features, 1.0, sums, lower=1, overwrite_c=1)
+        return np.asarray(sums)
 
 
 class Reached(NamedTuple):
@@ -72,8 +83,7 @@ class Descent:
         self.passes, self.converged = 0, False
 
     def run(self, weights: np.ndarray) -> Reached:
-        loss, factor = self.loss, None
-        is_square = not loss.is_one_sided and loss.steepest == np.inf
+        loss, factor, is_stale, effort = self.loss, None, False, 1
         for _ in range(ROUNDS):
             if loss.is_one_sided:
                 self.rows = self.rows.narrowed(self.basis.function(weights))
@@ -82,13 +92,13 @@ class Descent:
             if factor is not None and self._is_settled(reached, factor):
                 self.converged = True
                 break
-            if factor is None or not is_square:
+            if factor is None or is_stale:
                 factor = None  # makes room
-                factor = self._preconditioner(weights)
+                factor = self._preconditioner(weights, effort := 2 * effort if is_stale else 1)
             start, reached = reached, self._steps(reached, factor)
-            weights = reached.weights
+            weights, is_stale = reached.weights, not self._is_settled(reached, factor)
             if reached is start:
-                self.converged = self._is_settled(reached, factor)
+                self.converged = not is_stale
                 break
         return reached
 
@@ -123,21 +133,19 @@ class Descent:
             minimize(objective, np.zeros(len(factor)), jac=True, method="L-BFGS-B", options=options)
         return best
 
-    def _preconditioner(self, weights: np.ndarray) -> np.ndarray:
+    def _preconditioner(self, weights: np.ndarray, effort: int) -> np.ndarray:
         sample, basis, count = self.sample, self.basis, len(self.basis)
         curvatures = sample.pulls_and_curvatures(sample.outputs(basis.function(weights)), self.loss)[1]
-        wanted = np.clip(SAMPLED_SHARE * len(self.rows), FEWEST_SAMPLED * count, MOST_SAMPLED * count)
+        wanted = effort * np.clip(
+            SAMPLED_SHARE * len(self.rows), FEWEST_SAMPLED * count, MOST_SAMPLED * count
+        )
         chances = np.minimum(max(wanted, TRIFLING_WORK / count**2) * curvatures / (curvatures.sum() or 1), 1)
+        chances[basis.chosen] = (
+            curvatures[basis.chosen] > 0
+        )  # Some features are seen in hardly any other row.
         drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
         scales = np.sqrt(curvatures[drawn] / chances[drawn] * self.rows.cost / sample.cost)
-        hessian = np.zeros((count + 1, count + 1), order="F")
-        for start in range(0, len(drawn), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            gram = sample.engine.gram(sample.rows[sample.places[drawn[block]]], basis.landmarks)
-            features = np.ones((count + 1, len(gram)), order="F")
-            features[:-1] = blas.dtrsm(1.0, basis.factor, gram.T, lower=1, overwrite_b=1)
-            features *= scales[block]
-            hessian = blas.dsyrk(1.0, features, 1.0, hessian, lower=1, overwrite_c=1)
+        hessian = basis.scatter(sample[drawn], scales)
         diagonal = hessian.diagonal() * (1 + 1e-10) + np.append(np.ones(count), 0)
         diagonal[-1] = diagonal[-1] or sample.cost / len(sample)
         np.fill_diagonal(hessian, diagonal)

@@ -69,7 +69,7 @@ class KernelMachine(BaseEstimator):
         kept = np.flatnonzero(weights)
         program = fitted(with_codes_restored(program, table), table if weights.all() else table[kept])
         kernel, engine = Kernel(program), engine_for(program, table)
-        rows = engine.prepare(table, np.float64)[kept]
+        rows = engine.prepare(table, np.float64)[slice(None) if weights.all() else kept]
         if vetting:
             from kdsl.analysis.check import vet
 

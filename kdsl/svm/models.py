@@ -23,7 +23,7 @@ from kdsl.svm.learners import LEARNERS, Targets
 from kdsl.svm.primal import Summed, Teaching, Whole
 from kdsl.svm.regressor import KernelRidgeRegressor, KernelSVR
 from kdsl.svm.thresholds import leanings
-from kdsl.svm.training import exact_is_too_slow
+from kdsl.svm.training import MOST_EXACT_ROWS, exact_is_too_slow
 
 QUICK_ROWS = 2000
 CALIBRATION_FOLDS = 10
@@ -156,11 +156,11 @@ def _machine(
     table = examples.table
     count, width = len(table), table.values.nnz // len(table) if table.is_sparse else table.layout.width
     loss = "square" if ridge else training.loss
-    if loss and examples.codes is not None:  # Each pair of classes has a matrix of its own.
+    if loss == "logistic" and examples.codes is not None:  # Each pair of classes has a matrix of its own.
         count = int(np.sort(np.bincount(examples.codes))[-2:].sum())
     if whole or like:
         is_slow = bool(whole or (like and like.landmarks))
-    elif (is_slow := exact_is_too_slow(count, width, loss)) and not loss:
+    elif (is_slow := exact_is_too_slow(count, width, loss)) and loss not in MOST_EXACT_ROWS:
         some = examples.sample(QUICK_ROWS)
         share = len(machine._fit(some.table, some.y, some.costs).support_) / len(some.y)
         is_slow = exact_is_too_slow(count, width, loss, share)

@@ -36,7 +36,8 @@ def solve_on_landmarks(
     else:
         fit.descend(fit.sample[: ROWS_A_LANDMARK * landmarks], ROUGH)
     is_thorough = landmarks != "auto" and len(rows) == len(order)
-    for rounding in ROUNDINGS if is_thorough and problem.loss in ("hinge", "tube") else ROUNDINGS[:1]:
+    roundings = ROUNDINGS if is_thorough and problem.loss in ("hinge", "tube") else ROUNDINGS[:1]
+    for rounding in roundings if is_thorough or fit.seen < len(rows) else ():
         fit.descend(fit.sample, TIGHT if is_thorough else GOOD, rows, fit.loss(rounding))
     coefficients = np.zeros(len(share))
     coefficients[order[fit.basis.chosen]] = fit.function.coefficients
@@ -48,6 +49,7 @@ class _Fit:
         self.sample, self.problem, self.basis = sample, problem, Basis(sample, np.arange(len(sample))[:count])
         mean = np.average(sample.targets, weights=sample.costs)
         self.weights, self.passes, self.converged = np.append(np.zeros(len(self.basis)), mean), 0, False
+        self.seen = 0  # rows, while doubling
 
     @property
     def function(self) -> Function:
@@ -68,11 +70,11 @@ class _Fit:
         return value
 
     def grow(self) -> None:
-        count, rng, seen = FIRST_LANDMARKS, np.random.default_rng(0), 0
+        count, rng = FIRST_LANDMARKS, np.random.default_rng(0)
         while (count := 2 * count) <= MOST_LANDMARKS:
             some, loss = self.sample[: ROWS_A_LANDMARK * count], self.loss()
-            if len(some) > seen or self.problem.loss == "tube":
-                value, seen = self.descend(some, ROUGH, loss=loss), len(some)
+            if len(some) > self.seen or self.problem.loss == "tube":
+                value, self.seen = self.descend(some, ROUGH, loss=loss), len(some)
             fewer, function = (self.basis, self.weights), self.function
             pulls = np.abs(some.pulls_and_curvatures(some.outputs(function), loss)[0])
             pulls[self.basis.chosen] = 0

@@ -18,7 +18,7 @@ from kdsl.svm.primal import Share, Summed
 from kdsl.svm.problem import Problem, Solution
 from kdsl.svm.smo import TOLERANCE
 
-MOST_EXACT_ROWS = {"square": 10_000, "squared_hinge": 8000, "logistic": 4000}  # These hold the Gram matrix.
+MOST_EXACT_ROWS = {"square": 10_000, "logistic": 4000}  # These hold the Gram matrix.
 ALWAYS_EXACT_ROWS, SLOW_SVM_WORK = 10_000, 5e10
 THREADED_ROWS = 600  # in a problem, on average; below this, threads mostly wait for the GIL
 

@@ -146,14 +146,6 @@ def test_groups_keep_copies_of_a_row_from_vouching_for_each_other(estimator):
     assert "chance" in estimator().fit(X, y, groups=groups).outcome_.sentences[-1]
 
 
-@pytest.mark.parametrize("estimator", [Classifier, Regressor])
-def test_finalists_race_on_more_rows(estimator):
-    X, unseen, y, truth = drawn(lambda X: disc(X) if estimator is Classifier else np.sin(3 * X[:, 0]), 500, 3)
-    raced, unraced = (estimator(settings={"rows": 60, "without": w}).fit(X, y) for w in ("", "race"))
-    assert raced.n_evaluations_ > unraced.n_evaluations_
-    assert raced.score(unseen, truth) > 0.97
-
-
 def test_categories_are_not_taken_as_ordered():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"kind": rng.choice(list("abcdef"), 300), "size": rng.normal(size=300)})

@@ -95,3 +95,12 @@ def test_held_out_scores_are_those_of_refitting(name):
 def test_the_other_losses_are_scikit_learns_on_a_linear_kernel(loss, rival):
     ours = kdsl.KernelSVC("linear()", 2, loss=loss).fit(X, Y > 0, WEIGHTS).decision_function(X)
     np.testing.assert_allclose(ours, rival.fit(X, Y > 0, WEIGHTS).decision_function(X), atol=0.01)
+
+
+def test_a_large_squared_hinge_fit_needs_no_whole_matrix(monkeypatch):
+    monkeypatch.setattr("kdsl.svm.decomposition.MOST_WORKING_ROWS", 300)
+    rows = RNG.normal(size=(2000, 3))
+    y, weights = rows @ [1, 2, 0] > RNG.normal(size=2000), RNG.uniform(0.5, 2, 2000)
+    ours = kdsl.KernelSVC("linear()", 0.2, loss="squared_hinge").fit(rows, y, weights)
+    rival = LinearSVC(C=0.2, tol=1e-9, intercept_scaling=1e3).fit(rows, y, weights)
+    np.testing.assert_allclose(ours.decision_function(rows), rival.decision_function(rows), atol=0.01)

@@ -1,8 +1,8 @@
-"""The default search: breed programs on a sample, then race the best on fresh folds and on more rows."""
+"""The default search: breed programs on a sample, then race the best on fresh folds."""
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from kdsl.search.auto.breeding import Breeder
 from kdsl.search.auto.fitness import ADOPT, KEEP, Candidate, Result, Stage, is_proved, ranked, results
 from kdsl.search.auto.genome import Genome
 from kdsl.search.auto.mutations import MUTATIONS
-from kdsl.search.auto.racing import Race
+from kdsl.search.auto.racing import Race, simplest
 from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.standings import Standings
 from kdsl.search.auto.starts import definitions_of, genome_of
@@ -25,18 +25,17 @@ from kdsl.search.problem import Problem
 
 BLOCK_ROWS, ROWS_A_CLASS = 400, 20
 SCALING_ROWS = 20_000
-MAX_CLASSES = 32
 ALL_ROWS_WITHIN = 1.4  # times `rows`
 PROGRESS = 0.99  # a generation that does not cut the loss to this share ends the breeding
 RACE_EVERY = 1.3  # the factor by which the evaluations grow between two races
-INGREDIENTS = {*MUTATIONS, *VIEWS[1:], "warp", "blocks", "race", "squared_hinge", "logistic"} - {"plant"}
+INGREDIENTS = {*MUTATIONS, *VIEWS[1:], "warp", "blocks", "squared_hinge", "logistic"} - {"plant"}
 
 
 @dataclass(frozen=True)
 class Auto:
     """Breeds on `rows` rows, and goes on with `finalists` on up to `racing_rows`.
 
-    `without` lists mutations, views, learners or `race` to leave out, with commas between them.
+    `without` lists mutations, views, learners or `blocks` to leave out, with commas between them.
     """
 
     folds: int = 5
@@ -64,7 +63,7 @@ class Auto:
 
 class Run:
     def __init__(self, settings: Auto, search: Search, problem: Problem) -> None:
-        self.settings, self.search, self.problem = settings, search, _commonest_classes(problem)
+        self.settings, self.search, self.problem = settings, search, problem.commonest_classes()
         self.views = Views(problem.sample(SCALING_ROWS, search.rng), problem)
         self.definitions = definitions_of(problem.start)
         count = max(settings.rows, 2 * self.problem.n_classes)
@@ -88,13 +87,16 @@ class Run:
         yield from self._breed(self.breeder.founders(power), settings.generations)
         if len(self.problem) > len(standings.sample) and not search.stopped:
             yield from self._move_to(self._larger_sample())
-        self.race = Race(
-            self.problem, self._sample, len(standings.sample.small), settings.racing_rows, settings.left_out
-        )
+        self.race = Race(self.problem, self._sample, settings.left_out)
         idle = raced = 0
         while not search.stopped and idle < 20:
             if search.evaluations > RACE_EVERY * raced:
-                yield from self.race.run(search, standings.pool[: settings.finalists])
+                # The race has too few rows to overrule a choice made on many blocks.
+                pool, sample = standings.pool, standings.sample
+                if self.race.run(
+                    search, [simplest(pool, sample)] if sample.cuts else pool[: settings.finalists]
+                ):
+                    yield
                 raced = search.evaluations
             if not (search.max_time or search.max_evaluations):
                 return
@@ -174,12 +176,3 @@ class Run:
                 message = f"the start kernel `{program.body!s:.80}` is left out, as it is not proved PSD"
                 warnings.warn(message, KdslWarning, stacklevel=2)
         return tuple(starts)
-
-
-def _commonest_classes(problem: Problem) -> Problem:
-    """The pairs of classes grow as a square, and a few dozen classes show which kernel suits the rest."""
-    if problem.n_classes <= MAX_CLASSES:
-        return problem
-    kept = np.sort(np.argsort(-np.bincount(problem.y), kind="stable")[:MAX_CLASSES])
-    part = problem.subset(np.flatnonzero(np.isin(problem.y, kept)))
-    return replace(part, y=kept.searchsorted(part.y), n_classes=MAX_CLASSES)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdsl.compiler.engines import engine_for
 from kdsl.language.errors import KdslError
 from kdsl.language.syntax import Name
 from kdsl.search.auto.families import width_of
@@ -21,7 +20,6 @@ WIDTH_STEP, C_STEP = float(np.e), 3.0
 # A narrower kernel needs a smaller C, so the valley runs along a diagonal.
 AROUND = ((0, -1), (0, 1), (-1, 1), (1, -1), (-1, 0), (1, 0))
 MOST_CLIMBS = 4
-BLOCK_ROWS = 1000
 HARDEST_MARGIN = 2e4
 UNCONVERGED = 1.05  # the factor on the loss of a fit that ran out of steps, and would be slow in the end too
 WORTH_A_STEP = 0.995
@@ -98,7 +96,7 @@ class Lattice:
         sample, power = self.sample, self.entry.genome.power
         if not self._gram or self._gram[0] != cell.width:
             self._gram = None  # makes room
-            self._gram = cell.width, _gram(sample, sharpened(self.entry.genome, WIDTH_STEP**cell.width))
+            self._gram = cell.width, sample.gram(sharpened(self.entry.genome, WIDTH_STEP**cell.width).program)
         gram, learner = self._gram[1], LEARNERS[cell.learner]
         C = _usual_C(self.entry.genome, cell.learner) * C_STEP**cell.cost
         if cell.learner.endswith(
@@ -129,17 +127,3 @@ def sharpened(genome: Genome, factor: float) -> Genome:
         if isinstance(name, Name) and len(value := draft.get(name)) == 1 and factor != 1:
             draft.set(name, value[0] * factor**-power)
     return draft.child() or genome
-
-
-def _gram(sample: Sample, genome: Genome) -> np.ndarray:
-    """In blocks, and for many rows in float32 around its mean, which the intercept makes up for."""
-    table = sample.problem.table
-    if len(table) <= 2 * BLOCK_ROWS:
-        return sample.gram(genome.program)
-    engine = engine_for(sample.views.fitted(genome.program), table)
-    rows, gram, shift = engine.prepare(table, np.float64), np.empty((len(table),) * 2, np.float32), None
-    for start in range(0, len(table), BLOCK_ROWS):
-        block = engine.gram(rows[start : start + BLOCK_ROWS], rows)
-        shift = block.mean() if shift is None else shift
-        np.subtract(block, shift, out=gram[start : start + BLOCK_ROWS], casting="same_kind")
-    return gram
