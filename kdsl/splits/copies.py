@@ -22,6 +22,8 @@ def originals(table: Table, y: np.ndarray, is_regression: bool) -> np.ndarray | 
         return None
     _, firsts, places, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     is_measured = is_regression and len(np.unique(y)) > FEW_TARGETS
+    if not is_measured and np.mean(_totals((keys - targets)[firsts]) > 1) > CROWDED:
+        return None  # The same cells mostly come with several targets, so they repeat by nature.
     classes = np.unique(y[firsts] * (not is_measured), return_inverse=True)[1]
     crowding = _crowding(table[firsts], (keys - targets * is_measured)[firsts], classes)
     if is_measured:

@@ -161,8 +161,13 @@ def _machine(
     if whole or like:
         is_slow = bool(whole or (like and like.landmarks))
     elif (is_slow := exact_is_too_slow(count, width, loss)) and loss not in MOST_EXACT_ROWS:
-        some = examples.sample(QUICK_ROWS)
-        share = len(machine._fit(some.table, some.y, some.costs).support_) / len(some.y)
+        pairs_apart = 1 if examples.codes is None else (examples.codes.max() + 1) / 2
+        some = examples.sample(min(int(QUICK_ROWS * pairs_apart), count // 5))
+        share = (
+            machine._fit(some.table, some.y, some.costs).expansion_.coefficients.nnz
+            / len(some.y)
+            / pairs_apart
+        )
         is_slow = exact_is_too_slow(count, width, loss, share)
     machine.landmarks = "auto" if is_slow else None
     return machine._fit(table, examples.y, examples.costs, whole=whole)

@@ -23,16 +23,19 @@ ROUGH, GOOD, TIGHT = 2e-3, 2e-4, 1e-6  # tolerances: while doubling, after it, a
 
 
 def solve_on_landmarks(
-    share: Share, problem: Problem, landmarks: Landmarks, ranks: np.ndarray, rows: Summed | None = None
+    share: Share, problem: Problem, landmarks: Landmarks, ranks: np.ndarray, rows: Summed | None, among: int
 ) -> Solution:
-    """The share stands for `rows`, if they are given. Its rows' random `ranks` make all draws."""
+    """The share stands for `rows`, if they are given. Its rows' random `ranks` make all draws.
+
+    It is one `among` so many problems, such as the pairs of classes, which share the work.
+    """
     order, rows = (
         np.argsort(ranks)[: max(SAMPLE_ROWS, 0 if landmarks == "auto" else landmarks)],
         rows or share,
     )
     fit = _Fit(share[order], problem, FIRST_LANDMARKS if landmarks == "auto" else landmarks)
     if landmarks == "auto":
-        fit.grow()
+        fit.grow(MOST_LANDMARKS / among**0.25)
     else:
         fit.descend(fit.sample[: ROWS_A_LANDMARK * landmarks], ROUGH)
     is_thorough = landmarks != "auto" and len(rows) == len(order)
@@ -69,9 +72,9 @@ class _Fit:
         self.passes, self.converged = self.passes + descent.passes, descent.converged
         return value
 
-    def grow(self) -> None:
+    def grow(self, most: float) -> None:
         count, rng = FIRST_LANDMARKS, np.random.default_rng(0)
-        while (count := 2 * count) <= MOST_LANDMARKS:
+        while (count := 2 * count) <= most:
             some, loss = self.sample[: ROWS_A_LANDMARK * count], self.loss()
             if len(some) > self.seen or self.problem.loss == "tube":
                 value, self.seen = self.descend(some, ROUGH, loss=loss), len(some)

@@ -72,7 +72,7 @@ def train(
         part = problem._replace(targets=targets, costs=problem.costs[members])
         if landmarks and (whole or len(members) > (FIRST_LANDMARKS if landmarks == "auto" else landmarks)):
             share = Share(engine, rows, members, targets, part.costs)
-            return solve_on_landmarks(share, part, landmarks, ranks[members], whole and whole())
+            return solve_on_landmarks(share, part, landmarks, ranks[members], whole and whole(), len(subsets))
         if problem.loss == "square":
             return solve_ridge(engine, rows[members], part)
         if problem.loss == "logistic":
@@ -84,20 +84,24 @@ def train(
             cancelled.set()
             raise
 
+    def support_of(subset: Subset) -> tuple[np.ndarray, Solution]:
+        solution = solve(subset)
+        kept = np.flatnonzero(solution.coefficients)
+        return subset.members[kept], solution._replace(coefficients=solution.coefficients[kept])
+
     sizes = [len(members) for members, *_ in subsets]
     threaded = len(subsets) >= workers() and np.mean(sizes) >= THREADED_ROWS
     try:
         with one_blas_thread() if threaded else nullcontext():
-            solutions = parallel_map(solve, subsets) if threaded else [solve(subset) for subset in subsets]
+            found = parallel_map(support_of, subsets) if threaded else [*map(support_of, subsets)]
     finally:
         cancelled.set()
-    return _gathered([members for members, *_ in subsets], solutions)
+    return _gathered(*zip(*found, strict=True))
 
 
-def _gathered(members: list[np.ndarray], solutions: list[Solution]) -> Trained:
+def _gathered(members: Sequence[np.ndarray], solutions: Sequence[Solution]) -> Trained:
     coefficients, intercepts, steps, converged = zip(*solutions, strict=True)
     values, starts = np.concatenate(coefficients), np.cumsum([0, *map(len, members)])
-    kept = np.flatnonzero(values)
-    support, positions = np.unique(np.concatenate(members)[kept], return_inverse=True)
-    matrix = csc_array((values[kept], positions, np.searchsorted(kept, starts)), (len(support), len(members)))
+    support, positions = np.unique(np.concatenate(members), return_inverse=True)
+    matrix = csc_array((values, positions, starts), (len(support), len(members)))
     return Trained(support, matrix.tocsr(), np.array(intercepts), np.array(steps), all(converged))

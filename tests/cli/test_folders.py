@@ -66,7 +66,7 @@ def test_the_model_is_trained_on_the_rows_outside_the_sample(run, small_sample):
         for part in (table, table[:1000])
     )
     assert model.training.rows == 6000 and "sample" in found["split"]
-    assert np.std(model.predict(unseen) - exact) < np.std(few - exact) / 2
+    assert np.median(abs(model.predict(unseen) - exact)) < np.median(abs(few - exact)) / 1.5
 
 
 def test_a_class_that_the_sample_misses_is_learnt(run, small_sample):

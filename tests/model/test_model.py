@@ -42,7 +42,7 @@ def test_a_model_loads_and_predicts_alone(tmp_path):
     code = """
 import sys, kdsl, kdsl.cli.predict, kdsl.cli.options
 print(kdsl.load_model("m").predict([[1.4, 0.2, "u"], [None, 2.3, "v"]]))
-kdsl.cli.predict.run("m", kdsl.cli.options.DataOptions("rows.csv"), False, None, [], False)
+kdsl.cli.predict.run("m", kdsl.cli.options.DataOptions("rows.csv"), False, None, [], None, False)
 print([name for name in sys.modules if name.startswith(("sklearn", "kdsl.search", "kdsl.svm", "sympy"))])
 """
     lines = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).splitlines()

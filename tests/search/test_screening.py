@@ -10,6 +10,7 @@ from scipy.stats import multivariate_normal
 
 from kdsl.language.syntax import Name
 from kdsl.search.auto import proposals, screening
+from kdsl.search.auto.blocks import Joint
 from kdsl.svm.learners import Gaussian, Targets
 
 
@@ -41,7 +42,7 @@ def judge_of(target):
     X = rng.uniform(1, 4, (150, 4))
     y = target(*X.T) + 0.1 * rng.normal(size=150)
     fit = Gaussian().evidence(np.zeros((150, 150)), Targets(y, np.ones(150)))
-    return proposals.Judge(dict(zip(map(Name, "abcd"), X.T, strict=True)), fit, Random(0)), y
+    return proposals.Judge(dict(zip(map(Name, "abcd"), X.T, strict=True)), Joint([fit]), Random(0)), y
 
 
 @pytest.mark.parametrize(
