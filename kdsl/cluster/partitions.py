@@ -1,7 +1,10 @@
 """Training rows that stay with the workers that read them. The solver gets only their sums."""
 
 import warnings
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +13,7 @@ from kdsl.cluster.connection import Runner
 from kdsl.compiler.engine import Rows
 from kdsl.compiler.engines import engine_for
 from kdsl.io.data import interpreted
-from kdsl.io.dataset import Data, Request
+from kdsl.io.dataset import MOST_NOTES, Data, Request
 from kdsl.io.files import naming
 from kdsl.io.folder import Partition
 from kdsl.io.formats.parquet import sheet_of
@@ -25,7 +28,9 @@ from kdsl.table.table import Layout, Table
 SAMPLE_ROWS = 100_000
 ROWS_OF_A_MISSED_CLASS = 20  # from each partition
 
-Held = tuple[np.ndarray, Layout, np.ndarray]  # cells and labels, in a form whose size Dask knows
+Held = tuple[
+    np.ndarray, Layout, np.ndarray, list[str]
+]  # cells, labels and notes, in a form whose size Dask knows
 
 
 def sample_of(partitions: list[Partition], runner: Runner, request: Request, name: str) -> Data:
@@ -55,7 +60,10 @@ class Folder:
             runner,
             runner.keep(_held, partitions, reading=runner.share((schema, intake))),
         )
-        self.rows = sum(runner.results(_count, self.held))
+        counts, notes = zip(*runner.results(_count, self.held), strict=True)
+        self.rows: int = sum(counts)
+        for note in [note for some in notes for note in some][:MOST_NOTES]:
+            warnings.warn(note, KdslWarning, stacklevel=2)
 
     def __len__(self) -> int:
         return self.rows
@@ -106,12 +114,10 @@ class Pupils:
 def _missed(partition: Partition, label: str, known: list[Any]) -> Any:
     from pyarrow import compute
 
-    labels = compute.field(label)
-    return (
-        partition.read()
-        .filter(labels.is_valid() & ~labels.isin(known))[:ROWS_OF_A_MISSED_CLASS]
-        .combine_chunks()
-    )
+    rows = partition.read().filter(compute.field(label).is_valid() & ~compute.field(label).isin(known))
+    places = defaultdict[str, Iterator[int]](count)
+    nths = [next(places[str(each)]) for each in rows[label].to_pylist()]
+    return rows.filter(np.array(nths) < ROWS_OF_A_MISSED_CLASS)
 
 
 def _held(partition: Partition, reading: tuple[Schema, Intake]) -> Held:
@@ -120,15 +126,15 @@ def _held(partition: Partition, reading: tuple[Schema, Intake]) -> Held:
     with warnings.catch_warnings(action="ignore", category=KdslWarning):
         table = intake.table(data.table)
     y = np.empty(0) if data.y is None else data.y
-    return table.values[: len(y)], table.layout, y
+    return table.values[: len(y)], table.layout, y, [f"{partition.name}: {note}" for note in data.notes]
 
 
-def _count(held: Held) -> int:
-    return len(held[2])
+def _count(held: Held) -> tuple[int, list[str]]:
+    return len(held[2]), held[3]
 
 
 def _size(held: Held, teaching: Teaching) -> np.ndarray:
-    costs = teaching(held[2])[1] if _count(held) else np.empty(0)
+    costs = teaching(held[2])[1] if len(held[2]) else np.empty(0)
     return np.array([np.count_nonzero(costs), costs.sum()])
 
 
@@ -151,7 +157,7 @@ def _taught(
     weights: Any,
 ) -> tuple[Share, Function]:
     """Row maps are applied anew each time, so that a worker holds nothing but the table."""
-    values, layout, y = held
+    values, layout, y, _ = held
     targets, costs = teaching(y) if len(y) else (y, y)
     places = np.flatnonzero(costs)[slice(None) if near is None else near]
     engine = engine_for(program, table := Table(values[places], layout))

@@ -10,11 +10,15 @@ MOST_STRAYS = 0.25  # of the rows; a score keeps back fewer
 POWERS = {1.0: "", 0.5: "square root", 0.0: "logarithm"}
 
 
+def has_no_power(y: np.ndarray, power: float) -> np.ndarray:
+    return y < 0 if power else y <= 0
+
+
 def warped(y: np.ndarray, power: float) -> np.ndarray:
     """A stray target that has no such power counts as the least of those that have."""
     if power == 1:
         return y
-    if (strays := y < 0 if power else y <= 0).mean() > MOST_STRAYS and strays.sum() > 3:
+    if (strays := has_no_power(y, power)).mean() > MOST_STRAYS and strays.sum() > 3:
         raise KdslError(f"the model takes the {POWERS[power]} of the target, and {y.min():g} has none")
     y = np.maximum(y, y[~strays].min(initial=np.finfo(float).max))
     return np.sqrt(y) if power else np.log(y)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, cholesky, lapack, solve_triangular
+from scipy.linalg import blas, cholesky, eigh, lapack, solve_triangular
 from scipy.optimize import minimize
 
 from kdsl.compiler.diagnosis import NotFinite
@@ -20,6 +20,7 @@ from kdsl.table.memory import require_memory
 log = logging.getLogger("kdsl.progress")
 
 SMALLEST_PIVOT = 1e-12  # as a share of the largest
+PROBED, INDEFINITE = 32, 1e-6  # landmarks left out, and the error in their values that no rounding explains
 BLOCK_ROWS = 1024
 # For the Hessian: rows for each landmark, and the rows times landmarks squared that are too few to matter.
 FEWEST_SAMPLED, MOST_SAMPLED, SAMPLED_SHARE, TRIFLING_WORK = 3, 12, 1 / 16, 2e9
@@ -32,12 +33,16 @@ class Basis:
     def __init__(self, share: Share, chosen: np.ndarray) -> None:
         count = len(chosen)
         require_memory(8 * count * (3 * count + BLOCK_ROWS), f"a fit on {count:,} landmarks")
-        gram = share.engine.gram(share.rows[share.places[chosen]]).T
-        if (largest := gram.diagonal().max()) > 0:
-            factor, order, rank, _ = lapack.dpstrf(gram, SMALLEST_PIVOT * largest, lower=1, overwrite_a=1)
-        else:  # Such a kernel adds nothing to the intercept.
-            factor, order, rank = np.full((1, 1), 1e100), np.ones(1, int), 1
-        self.chosen, self.factor = chosen[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank])
+        rows = share.rows[share.places[chosen]]
+        factor, order, rank = _pivoted(share.engine.gram(rows))
+        left_out = order[rank:][:PROBED]
+        gram, part = share.engine.gram(rows[left_out]), factor[rank:, :rank][:PROBED]
+        if np.abs(gram - part @ part.T).max(initial=0) > INDEFINITE * (factor[0, 0] ** 2 if rank else 0):
+            values, vectors = eigh(share.engine.gram(rows), driver="evd")  # Their sizes give it a norm.
+            factor, order, rank = _pivoted((vectors * np.abs(values)) @ vectors.T)
+        if not rank:  # The kernel is 0, and adds nothing to the intercept.
+            factor, rank = np.full((1, 1), 1e100), 1
+        self.chosen, self.factor = chosen[order[:rank]], np.asfortranarray(factor[:rank, :rank])
         self.engine, self.landmarks = share.engine, share.rows[share.places[self.chosen]]
 
     def __len__(self) -> int:
@@ -68,6 +73,7 @@ class Reached(NamedTuple):
     weights: np.ndarray
     value: float
     gradient: np.ndarray
+    size: float  # the value, less what outliers add to it
 
 
 class Settled(Exception):
@@ -111,10 +117,11 @@ class Descent:
         if not np.isfinite(sums).all():
             raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
         gradient = np.append(own - _solved(self.basis.factor, sums[:-2]), -sums[-2])
-        return Reached(weights, float(own @ own / 2 + sums[-1]), gradient)
+        norm, loss = float(own @ own / 2), float(sums[-1])
+        return Reached(weights, norm + loss, gradient, norm + min(loss, self.loss.usual * self.rows.cost))
 
     def _is_settled(self, reached: Reached, factor: np.ndarray) -> bool:
-        return bool(np.sum(_solved(factor, reached.gradient) ** 2) / 2 <= self.tolerance * reached.value)
+        return bool(np.sum(_solved(factor, reached.gradient) ** 2) / 2 <= self.tolerance * reached.size)
 
     def _steps(self, start: Reached, factor: np.ndarray) -> Reached:
         """L-BFGS, in units that make its first step Newton's."""
@@ -152,6 +159,14 @@ class Descent:
         if not np.isfinite(diagonal).all():
             raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
         return np.asarray(cholesky(hessian, lower=True, overwrite_a=True, check_finite=False))
+
+
+def _pivoted(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Cholesky's factor as far as the rank goes, and the order of its rows."""
+    factor, order, rank, _ = lapack.dpstrf(
+        gram.T, SMALLEST_PIVOT * abs(gram.diagonal().max()), lower=1, overwrite_a=1
+    )
+    return factor, order - 1 if rank else np.arange(len(gram)), int(rank)
 
 
 def _solved(factor: np.ndarray, values: np.ndarray, transposed: str = "N") -> np.ndarray:

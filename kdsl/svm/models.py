@@ -15,7 +15,7 @@ from kdsl.model.metrics import METRICS, rarer_class
 from kdsl.model.model import Model
 from kdsl.model.pairs import Calibration
 from kdsl.model.spread import MOST_ANCHORS, Spread
-from kdsl.model.warp import Warp, warped
+from kdsl.model.warp import Warp, has_no_power, warped
 from kdsl.svm.calibration import calibrate
 from kdsl.svm.classifier import KernelSVC
 from kdsl.svm.examples import Examples
@@ -64,7 +64,11 @@ def train_model(
     if recipe.loss in ("squared_hinge", "logistic"):
         training = training._replace(loss=recipe.loss, loss_C=recipe.loss_C)
     taught = examples._replace(y=warped(y, recipe.power))
-    whole = recipe.whole and _Warped(recipe.whole, recipe.power)
+    whole = (
+        _Warped(recipe.whole, recipe.power, taught.y.min())
+        if recipe.whole and recipe.power != 1
+        else recipe.whole
+    )
     machines = {
         program: _machine(program, taught, training, like, whole) for program in dict.fromkeys(programs)
     }
@@ -177,13 +181,17 @@ def _machine(
 class _Warped:
     whole: Whole
     power: float
+    least: float  # what a target with no such power counts as
 
     def __len__(self) -> int:
         return len(self.whole)
 
     def summed(self, program: Program, teaching: Teaching) -> Summed:
-        return self.whole.summed(program, partial(_taught_warped, teaching, self.power))
+        return self.whole.summed(program, partial(_taught_warped, teaching, self.power, self.least))
 
 
-def _taught_warped(teaching: Teaching, power: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return teaching(warped(y, power))
+def _taught_warped(
+    teaching: Teaching, power: float, least: float, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    strays = has_no_power(y, power)
+    return teaching(np.where(strays, least, warped(np.where(strays, 1, y), power)))

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from kdsl.svm.descent import Basis, Descent
+from kdsl.svm.descent import Basis, Descent, Reached
 from kdsl.svm.primal import Function, Loss, Share, Summed
 from kdsl.svm.problem import Problem, Solution
 
@@ -17,7 +17,7 @@ Landmarks = int | Literal["auto"]
 SAMPLE_ROWS = 100_000
 FIRST_LANDMARKS, MOST_LANDMARKS, ROWS_A_LANDMARK = 160, 5120, 24
 WORTH_DOUBLING = 0.02  # a share of the objective
-# Widths of a loss's corners, in margins or in mean residuals. The narrow ones need all rows in the sample.
+# Widths of a loss's corners, in margins or in median residuals. The narrow ones need all rows in the sample.
 ROUNDINGS = (0.5, 0.1, 0.02)
 ROUGH, GOOD, TIGHT = 2e-3, 2e-4, 1e-6  # tolerances: while doubling, after it, and for a given number
 
@@ -40,7 +40,7 @@ def solve_on_landmarks(
         fit.descend(fit.sample[: ROWS_A_LANDMARK * landmarks], ROUGH)
     is_thorough = landmarks != "auto" and len(rows) == len(order)
     roundings = ROUNDINGS if is_thorough and problem.loss in ("hinge", "tube") else ROUNDINGS[:1]
-    for rounding in roundings if is_thorough or fit.seen < len(rows) else ():
+    for rounding in roundings if is_thorough or fit.seen < len(rows) or problem.loss == "tube" else ():
         fit.descend(fit.sample, TIGHT if is_thorough else GOOD, rows, fit.loss(rounding))
     coefficients = np.zeros(len(share))
     coefficients[order[fit.basis.chosen]] = fit.function.coefficients
@@ -50,7 +50,11 @@ def solve_on_landmarks(
 class _Fit:
     def __init__(self, sample: Share, problem: Problem, count: int) -> None:
         self.sample, self.problem, self.basis = sample, problem, Basis(sample, np.arange(len(sample))[:count])
-        mean = np.average(sample.targets, weights=sample.costs)
+        mean = (
+            np.median(sample.targets)
+            if problem.loss == "tube"
+            else np.average(sample.targets, weights=sample.costs)
+        )
         self.weights, self.passes, self.converged = np.append(np.zeros(len(self.basis)), mean), 0, False
         self.seen = 0  # rows, while doubling
 
@@ -61,30 +65,35 @@ class _Fit:
     def loss(self, rounding: float = ROUNDINGS[0]) -> Loss:
         if self.problem.loss == "tube":
             some = self.sample[: ROWS_A_LANDMARK * FIRST_LANDMARKS]
-            rounding *= float(np.abs(some.targets - some.outputs(self.function)).mean()) or 1.0
+            rounding *= (
+                float(
+                    np.median(errors := np.abs(some.targets - some.outputs(self.function))) or errors.mean()
+                )
+                or 1.0
+            )
         return Loss.of(self.problem, rounding)
 
     def descend(
         self, sample: Share, tolerance: float, rows: Summed | None = None, loss: Loss | None = None
-    ) -> float:
+    ) -> Reached:
         descent = Descent(self.basis, sample, rows or sample, loss or self.loss(), tolerance)
-        self.weights, value, _ = descent.run(self.weights)
+        self.weights = (reached := descent.run(self.weights)).weights
         self.passes, self.converged = self.passes + descent.passes, descent.converged
-        return value
+        return reached
 
     def grow(self, most: float) -> None:
         count, rng = FIRST_LANDMARKS, np.random.default_rng(0)
         while (count := 2 * count) <= most:
             some, loss = self.sample[: ROWS_A_LANDMARK * count], self.loss()
             if len(some) > self.seen or self.problem.loss == "tube":
-                value, self.seen = self.descend(some, ROUGH, loss=loss), len(some)
+                reached, self.seen = self.descend(some, ROUGH, loss=loss), len(some)
             fewer, function = (self.basis, self.weights), self.function
             pulls = np.abs(some.pulls_and_curvatures(some.outputs(function), loss)[0])
             pulls[self.basis.chosen] = 0
             drawn = np.argsort(-pulls / rng.exponential(size=len(some)))[: count - len(self.basis)]
             self.basis = Basis(some, np.append(self.basis.chosen, drawn[pulls[drawn] > 0]))
-            self.weights, before = self.basis.weights(function), value
-            value = self.descend(some, ROUGH, loss=loss)
-            if value > (1 - WORTH_DOUBLING) * before:
+            self.weights, before = self.basis.weights(function), reached
+            reached = self.descend(some, ROUGH, loss=loss)
+            if before.value - reached.value < WORTH_DOUBLING * before.size:
                 self.basis, self.weights = fewer
                 return

@@ -15,6 +15,7 @@ from kdsl.language.program import Program
 from kdsl.svm.problem import Problem
 
 BLOCK_VALUES, BLOCKS_IN_A_TASK = 2**18, 16
+USUAL_WIDTHS = 4
 NEAR_MARGIN = 1.25  # A row beyond it is not expected to come inside the margin.
 
 # From labels to targets and costs. A row of cost 0 takes no part.
@@ -29,6 +30,12 @@ class Loss(NamedTuple):
     steepest: float
     epsilon: float
     width: float  # of the square part of a line's corner, over which the slope rises by 1
+
+    @property
+    def usual(self) -> float:
+        """A bound on its mean but for outliers, which a tube's corners follow and its lines do not."""
+        is_tube = self.steepest < np.inf and not (self.is_one_sided or self.is_logistic)
+        return USUAL_WIDTHS * self.width if is_tube else np.inf
 
     @classmethod
     def of(cls, problem: Problem, rounding: float) -> Self:

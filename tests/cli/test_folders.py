@@ -72,9 +72,10 @@ def test_the_model_is_trained_on_the_rows_outside_the_sample(run, small_sample):
 def test_a_class_that_the_sample_misses_is_learnt(run, small_sample):
     table = rows(6000, "classes")
     table.loc[[1001, 3002, 5003], ["a", "target"]] = [6.0, "rare"]
+    table.loc[950:999, "target"] = [""] * 49 + ["last"]
     write(table)
     run("evolve", "rows", *QUICK)
-    assert "rare" in kdsl.load_model("kdsl-out/model.kdsl").classes_
+    assert {"rare", "last"} < {*kdsl.load_model("kdsl-out/model.kdsl").classes_}
 
 
 @pytest.mark.parametrize("task", ["classes", "regression"])
@@ -106,9 +107,31 @@ def test_a_cluster_that_loses_a_worker_gives_one_machines_predictions(run, small
 
 
 def test_subfolders_give_a_column(run):
-    rows(400, "classes").fillna("none at all").to_parquet("rows", partition_cols=["kind"])
-    result = run("evolve", "rows", *QUICK)
-    assert "400 rows, 3 features" in result.err and "categorical: `kind`" in result.err
+    table = rows(400, "regression").rename(columns={"target": "price"})
+    table.fillna("none at all").to_parquet("rows", partition_cols=["kind"])
+    said = run("evolve", "rows", *QUICK).err
+    assert "400 rows, 3 features" in said and "categorical: `kind`" in said and "column 4, `price`" in said
+
+
+def test_files_as_pandas_leaves_them_are_one_table(run):
+    table = rows(450, "classes").assign(year=2020)
+    Path("rows/year=2020").mkdir(parents=True)
+    Path("rows/README").write_text("Rows.")
+    table[:150].to_parquet("rows/year=2020/a.parquet")
+    table[150:300].sample(frac=1, random_state=0).to_parquet("rows/year=2020/b.parquet")
+    table[300:].assign(kind=np.nan).to_parquet("rows/year=2020/c")
+    assert "450 rows, 4 features" in run("evolve", "rows", *QUICK).err
+
+
+def test_a_stray_target_in_a_file_of_its_own_counts_as_the_least(run, small_sample):
+    table, unseen = (
+        rows(3000, "regression", seed).assign(target=lambda t: np.exp(2 * t.a + 0.3 * t.b)) for seed in (0, 1)
+    )
+    write(table, 3)
+    table[:1].assign(target=0.0).to_parquet("rows/part.9.parquet")
+    assert json.loads(run("evolve", "rows", "--max-evaluations", 4, "--json").out)["target_power"] == 0
+    said = kdsl.load_model("kdsl-out/model.kdsl").predict(unseen)
+    assert np.median(np.abs(np.log(said / unseen.target))) < 0.1
 
 
 def test_what_is_wrong_with_a_folder_is_named(run):

@@ -44,3 +44,12 @@ def test_a_faint_effect_is_found_only_with_all_the_rows():
         )
         errors.append(np.std(model.predict(X[5000:]) - clean[5000:]))
     assert errors[0] < 0.7 * errors[1]
+
+
+def test_large_groups_are_bred_on_in_blocks_too():
+    groups = np.arange(1500) % 5
+    X = RNG.normal(size=(1500, 2)) + 5 * groups[:, None] * [1, 0]
+    model = kdsl.EvolvedKernelRegressor(settings={"generations": 1}).fit(X, np.sin(X[:, 1]), groups=groups)
+    assert np.isfinite([g.best_loss for g in model.history_ if g.stage == "auto breeding 1500"]).tolist() == [
+        True
+    ]

@@ -103,3 +103,18 @@ def test_when_the_exact_fit_is_too_slow():
     assert not exact_is_too_slow(20_000, 20, "") and not exact_is_too_slow(
         200_000, 20, "", support_share=0.01
     )
+
+
+@pytest.mark.filterwarnings("ignore::kdsl.KdslWarning")
+@pytest.mark.parametrize("kernel", ["-dist(x, z)", "sigmoid(0.3, -1)"])
+@pytest.mark.parametrize("landmarks", [100, "auto"])
+def test_an_indefinite_kernel_has_landmarks_too(kernel, landmarks):
+    X = np.random.default_rng(0).normal(size=(1200, 3))
+    y = (X**2).sum(axis=1) > 2.4
+    assert KernelSVC(kernel, landmarks=landmarks).fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.9
+
+
+def test_an_outlier_does_not_move_an_svr():
+    X, y = make_friedman1(900, 5, random_state=0)
+    model = KernelSVR("rbf(2)", 30, landmarks="auto").fit(X, np.append(1e7, y[1:]))
+    assert np.abs(model.predict(X) - y).mean() < 0.25

@@ -155,8 +155,8 @@ class Run:
         if "blocks" in settings.left_out:
             return self._sample(2 * settings.rows)
         part = self.problem.sample(count, self.search.rng)
-        # The logistic likelihood has no optimum on a block of one class, and a forecast needs all times.
-        if part.splitter.times is None and all(result.genome.guide == "Gaussian" for result in finalists):
+        # The logistic likelihood has no optimum on a block of one class, and each block needs all folds.
+        if part.splitter.is_plain and all(result.genome.guide == "Gaussian" for result in finalists):
             engine = engine_for(self.views.fitted(finalists[0].genome.program), part.table)
             blocks = alike_in_blocks(engine, engine.prepare(part.table, np.float64), size)
         else:
