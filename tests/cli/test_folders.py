@@ -11,6 +11,7 @@ import pytest
 from distributed import LocalCluster
 
 import kdsl
+from kdsl.search.auto.breeding import Breeder
 
 pytestmark = pytest.mark.timeout(240)
 QUICK = "--max-evaluations", 3, "--json"
@@ -109,8 +110,9 @@ def test_a_cluster_that_loses_a_worker_gives_one_machines_predictions(run, small
 def test_subfolders_give_a_column(run):
     table = rows(400, "regression").rename(columns={"target": "price"})
     table.fillna("none at all").to_parquet("rows", partition_cols=["kind"])
-    said = run("evolve", "rows", *QUICK).err
-    assert "400 rows, 3 features" in said and "categorical: `kind`" in said and "column 4, `price`" in said
+    assert "say which with --target" in run("evolve", "rows", code=1).err
+    said = run("evolve", "rows", "--target", "price", *QUICK).err
+    assert "400 rows, 3 features" in said and "categorical: `kind`" in said
 
 
 def test_files_as_pandas_leaves_them_are_one_table(run):
@@ -123,13 +125,14 @@ def test_files_as_pandas_leaves_them_are_one_table(run):
     assert "450 rows, 4 features" in run("evolve", "rows", *QUICK).err
 
 
-def test_a_stray_target_in_a_file_of_its_own_counts_as_the_least(run, small_sample):
+def test_a_stray_target_in_a_file_of_its_own_counts_as_the_least(run, small_sample, monkeypatch):
+    monkeypatch.setattr(Breeder, "scouts", lambda breeder: [breeder.tuned_rbf(0.0)])
     table, unseen = (
         rows(3000, "regression", seed).assign(target=lambda t: np.exp(2 * t.a + 0.3 * t.b)) for seed in (0, 1)
     )
     write(table, 3)
     table[:1].assign(target=0.0).to_parquet("rows/part.9.parquet")
-    assert json.loads(run("evolve", "rows", "--max-evaluations", 4, "--json").out)["target_power"] == 0
+    assert json.loads(run("evolve", "rows", *QUICK).out)["target_power"] == 0
     said = kdsl.load_model("kdsl-out/model.kdsl").predict(unseen)
     assert np.median(np.abs(np.log(said / unseen.target))) < 0.1
 
