@@ -145,8 +145,7 @@ def cluster(files: int = 40, rows_in_a_file: int = 250_000) -> None:
         )
     last = pd.DataFrame([each for each in passes if each[0].startswith(f"{files * rows_in_a_file:,} rows")])
     print(f"\n{seconds:.0f} s, error {wrong:.2f}%; peak MiB: {sorted(map(round, peaks.found.values()))}")
-    each, sent = last[[1, 2]].diff().median()
-    print(f"{last[0].iloc[-1]}; a pass takes {each:.1f} s, and moves {sent:,.0f} bytes")
+    print(f"{last[0].iloc[-1]}; the seconds and bytes of each pass:", last[[1, 2]].diff().dropna(), sep="\n")
 
 
 if __name__ == "__main__":
