@@ -57,7 +57,8 @@ def tell_warnings() -> Iterator[None]:
     told: set[str] = set()
 
     def show(message: Any, *details: Any, **more: Any) -> None:
-        if str(message) not in told:
+        # What one library thinks of another's calls is not the user's business.
+        if str(message) not in told and not isinstance(message, DeprecationWarning):
             told.add(str(message))
             tell(f"note: {message}")
 
