@@ -1,7 +1,8 @@
 """Fits on a given Gram matrix, each request in one compiled call that does not hold the GIL."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from kdsl.splits.folds import Folds
 from kdsl.svm.smo import TOLERANCE, Dual, intercept, optimise, submatrix
 
 NEVER_HELD_OUT = -1
+BRIEF_WORK = 1e9  # steps times rows, at the worst; with less, Ctrl-C can wait
 
 
 class OutOfFold(NamedTuple):
@@ -110,9 +112,10 @@ def _fit(
     cap = max(100_000, 100 * n) if max_iter is None else int(max_iter)
     problem = (y, weights, n_classes, float(epsilon or 0))
     results = (decisions, converged, coefficients, intercepts)
-    interruptibly(_solve, gram, problem, folds, held_out, give_up, Cs, cap, results)
+    run: Any = call if cap * n * n_folds * len(Cs) < BRIEF_WORK else interruptibly
+    run(_solve, gram, problem, folds, held_out, give_up, Cs, cap, results)
     if n_classes > 2 and (converged.any() or not give_up):
-        interruptibly(_decide_all_pairs, gram, y, folds, coefficients, intercepts, decisions)
+        run(_decide_all_pairs, gram, y, folds, coefficients, intercepts, decisions)
     predictions = vote(decisions) if n_classes else decisions[:, :, 0]
     return decisions, predictions, converged, coefficients, intercepts
 
