@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from kdsl.search.predictor import Predictor
 from matplotlib.figure import Figure
 from scipy.stats import wilcoxon
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
@@ -21,12 +20,17 @@ from timing import print_table
 
 import kdsl
 from kdsl.compiler.workspace import Workspace
+from kdsl.model.intake import Intake
 from kdsl.search.baselines import BestC
 from kdsl.search.loop import Search
+from kdsl.search.outcome import Outcome
 from kdsl.search.papers.gp import GP
 from kdsl.search.papers.infoboost import InfoBoost
 from kdsl.search.problem import Problem
 from kdsl.search.scaling import Scaling
+from kdsl.splits.splitter import Splitter
+from kdsl.svm.examples import Examples
+from kdsl.svm.models import Recipe, train_model
 from kdsl.table.reading import as_table
 
 SEEDS = range(5)
@@ -212,14 +216,18 @@ def by_generation(folder: Path) -> None:
             for seed, train, test in boosting_splits(folder, "heart_scale"):
                 problem, search = problem_of(*train), Search(seed)
                 found = [(len(search.history), outcome) for outcome in method.run(search, problem)]
-                models = (
-                    Predictor.fit([o for at, o in found if at <= mark][-1], problem, train[1])
-                    for mark in marks
-                )
+                models = (trained([o for at, o in found if at <= mark][-1], *train) for mark in marks)
                 runs.append([(100 - error(model, *train), 100 - error(model, *test)) for model in models])
             yield [name, *(f"{fitted:.1f} / {unseen:.1f}" for fitted, unseen in np.mean(runs, axis=0))]
 
     print_table(["heart_scale, training / unseen, at generation", *map(str, marks)], rows())
+
+
+def trained(outcome: Outcome, X: np.ndarray, y: np.ndarray) -> Any:
+    programs, table = [member.kernel for member in outcome.members] or [outcome.program], as_table(X)
+    votes = np.array([member.confidences for member in outcome.members]) if outcome.members else None
+    examples = Examples.of(table, y, None, Splitter(), "accuracy")
+    return train_model(programs, Intake.of(table), examples, Recipe(outcome.C), confidences=votes)
 
 
 def gates() -> None:
