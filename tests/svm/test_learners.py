@@ -98,9 +98,10 @@ def test_the_other_losses_are_scikit_learns_on_a_linear_kernel(loss, rival):
 
 
 def test_a_large_squared_hinge_fit_needs_no_whole_matrix(monkeypatch):
+    rng = np.random.default_rng(1)
     monkeypatch.setattr("kdsl.svm.decomposition.MOST_WORKING_ROWS", 300)
-    rows = RNG.normal(size=(2000, 3))
-    y, weights = rows @ [1, 2, 0] > RNG.normal(size=2000), RNG.uniform(0.5, 2, 2000)
+    rows = rng.normal(size=(2000, 3))
+    y, weights = rows @ [1, 2, 0] > rng.normal(size=2000), rng.uniform(0.5, 2, 2000)
     ours = kdsl.KernelSVC("linear()", 0.2, loss="squared_hinge").fit(rows, y, weights)
     rival = LinearSVC(C=0.2, tol=1e-9, intercept_scaling=1e3).fit(rows, y, weights)
     np.testing.assert_allclose(ours.decision_function(rows), rival.decision_function(rows), atol=0.01)

@@ -47,15 +47,17 @@ def test_the_last_fit_has_the_weights():
 
 
 def test_probabilities_are_calibrated_on_rows_that_were_held_out():
-    coins = RNG.integers(2, size=300)
+    rng = np.random.default_rng(1)
+    coins = rng.integers(2, size=300)
     chances = kdsl.KernelSVC("rbf(300)", 100, probability=True).fit(X, coins).predict_proba(X)
     assert np.abs(chances - 0.5).mean() < 0.2
 
 
 def test_intervals_hold_for_new_groups():
-    groups, offsets = np.arange(600) // 10, RNG.normal(size=60)
-    rows, y = 0.3 * RNG.normal(size=(60, 12))[groups], offsets[groups] + 0.01 * RNG.normal(size=600)
-    rows += 0.001 * RNG.normal(size=rows.shape)
+    rng = np.random.default_rng(1)
+    groups, offsets = np.arange(600) // 10, rng.normal(size=60)
+    rows, y = 0.3 * rng.normal(size=(60, 12))[groups], offsets[groups] + 0.01 * rng.normal(size=600)
+    rows += 0.001 * rng.normal(size=rows.shape)
     model = trained(rows[:400], y[:400], "rmse", Recipe(10.0), groups=groups[:400])
     low, high = model.predict_interval(rows[400:]).T
     assert np.mean((low < y[400:]) & (y[400:] < high)) > 0.7
