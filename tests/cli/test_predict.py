@@ -63,7 +63,9 @@ def test_predictions_and_score_are_the_models(run, metric):
     y = np.where(NOISY > 1, "rare", "usual")
     kdsl.EvolvedKernelClassifier("rbf", metric=metric, random_state=0).fit(FRAME, y).save("m")
     model, rows = kdsl.load_model("m"), pd.DataFrame({"size": np.linspace(-2, 2, 400), "colour": "red"})
-    rows = rows.assign(y=np.where(rows["size"] + RNG.normal(size=400) > 1, "rare", "usual"))
+    rows = rows.assign(
+        y=np.where(rows["size"] + np.random.default_rng(1).normal(size=400) > 1, "rare", "usual")
+    )
     rows.assign(key=range(400)).to_csv("t.csv", index=False)
     record = json.loads(run("predict", "m", "t.csv", "--probabilities", "--copy", "key", "--json").out)
     assert record["predictions"] == model.predict(rows).tolist()

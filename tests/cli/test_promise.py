@@ -20,6 +20,7 @@ from kdsl.scoring.assessment import RIVALS, Assessment
 from kdsl.scoring.plan import on_other_rows, planned, splitter_for
 from kdsl.scoring.procedure import assessed
 from kdsl.scoring.rivals import Entrant
+from kdsl.search import baselines
 from kdsl.splits.splitter import Splitter
 from kdsl.svm import training
 from kdsl.table.reading import as_table
@@ -264,3 +265,24 @@ def test_verdicts(our_errors, their_errors, verdict):
     assert found.rivals["tuned RBF"].lead.error == pytest.approx(
         np.sqrt(differ * (1 - differ) / 200), rel=0.2
     )
+
+
+@pytest.mark.parametrize("kind", ["levels", "classes"])
+def test_a_spent_time_limit_leaves_the_search_and_the_rivals_their_least_work(evolve, monkeypatch, kind):
+    table, grids, original = noise(2500), [], baselines.cross_validate
+    towns = [f"t{at}" for at in np.random.default_rng(0).integers(800, size=2500)]
+    table = (
+        table.assign(town=towns, target=table.a > 0)
+        if kind == "levels"
+        else table.assign(target=pd.qcut(table.a, 40, [f"k{at}" for at in range(40)]))
+    )
+
+    def counted(gram, y, *rest, **options):
+        grids.append((len(y), y.max() + 1))
+        return original(gram, y, *rest, **options)
+
+    monkeypatch.setattr(baselines, "cross_validate", counted)
+    found = evolve(table, "--max-time", 0.001, "--jobs", 1)
+    assert found["evaluations"] == 1 and found["rivals"]["boosted trees"]["had_only"] == "3 of its 100 rounds"
+    assert len(grids) <= 3 and all(rows <= 1500 and classes <= 32 for rows, classes in grids)
+    assert found["rivals"]["tuned RBF"]["had_only"] and found["score"] > found["chance_score"]

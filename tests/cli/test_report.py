@@ -288,3 +288,15 @@ def test_a_rare_column_and_a_gap_are_told_of(saved):
     )
     empty = float(re.search(r"Where it is empty, that is ([\d.]+)\.", captions(page_of(summary))["b"])[1])
     assert empty == pytest.approx(y[b > 1].mean() + 0.2 - 30 * flag[b > 1].mean(), abs=0.5)
+
+
+def test_columns_that_all_matter_a_little_are_still_listed(saved):
+    summary = summary_of(
+        saved(**{f"c{at}": np.sin(np.arange(60) ** 2 * (at + 1)) for at in range(13)}),
+        "c0",
+        max_evaluations=1,
+    )
+    page = page_of(replace(summary, importances={f"c{at}": 0.005 for at in range(1, 13)}))
+    assert (
+        "no single column" in page.text and "Which columns matter" in captions(page) and "2 more" in page.text
+    )

@@ -107,7 +107,7 @@ def test_crossover_gives_a_child_both_parents_subtrees():
 
 
 def test_mutants_reach_every_valid_named_kernel_and_are_what_is_printed():
-    counts = pd.DataFrame(RNG.poisson(2, (40, 8))).add_prefix("a long name ")
+    counts = pd.DataFrame(np.random.default_rng(1).poisson(2, (40, 8))).add_prefix("a long name ")
     mixed = counts.iloc[:, :3].assign(town=[*"abcd"] * 10, gappy=np.where(A[:40] > 2.6, np.nan, B[:40]))
     rng, reached = np.random.default_rng(0), set()
     for rows in (counts, mixed):

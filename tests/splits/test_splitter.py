@@ -153,7 +153,7 @@ def test_columns_that_follow_the_sorted_one_are_no_series():
 
 
 def test_replicates_stay_together():
-    rows = RNG.permutation(np.repeat(np.arange(100), 3))
+    rows = np.random.default_rng(1).permutation(np.repeat(np.arange(100), 3))
     y = NOISE[rows, 0] + 0.1 * NOISE[:, 1]
     assert len(set(zip(rows, folds(splitter(NOISE[rows, 1:], y), y).numbers, strict=True))) == 100
 
