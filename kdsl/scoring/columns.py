@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.io.dataset import Data
 from kdsl.model.model import Model
-from kdsl.scoring.probes import affordable, expected, some, with_cells
-from kdsl.table.sparse import cut
+from kdsl.scoring.probes import affordable, expected, some
+from kdsl.table.sparse import cut, with_cells
 from kdsl.table.table import Table
 
 MOST_SHUFFLED, SCREENED = 100, 30  # columns

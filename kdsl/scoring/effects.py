@@ -9,7 +9,8 @@ from kdsl.language.syntax import Call
 from kdsl.model.model import Model
 from kdsl.scoring.assessment import Assessment
 from kdsl.scoring.estimates import Estimator
-from kdsl.scoring.probes import affordable, expected, some, with_cells
+from kdsl.scoring.probes import affordable, expected, some
+from kdsl.table.sparse import with_cells
 
 WORK = 4e8  # for one column
 LOOKED_AT, MOST_AVERAGED = 10_000, 4000  # rows

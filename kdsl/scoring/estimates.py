@@ -3,16 +3,15 @@
 An error comes from giving the rows random weights, one for all rows that belong together.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from kdsl.language.errors import KdslWarning
 from kdsl.model.metrics import Judged, Metric, judge, rarer_class
 from kdsl.scoring.plan import Plan
+from kdsl.scoring.probes import quietly
 from kdsl.splits.folds import folds_in_time
 
 RESAMPLES, RESAMPLED_ROWS = 200, 1_000_000  # the latter bounds their product, down to a quarter of the former
@@ -48,7 +47,7 @@ class Estimator:
 
     def judged(self, models: Sequence[Any]) -> Judged:
         """Each split's model on its test rows. A model has `predict`, and `predict_proba` with `classes_`."""
-        with warnings.catch_warnings(action="ignore", category=KdslWarning):
+        with quietly():
             tests = [split.test for split in self.plan.splits]
             said = np.concatenate(
                 [model.predict(test.table) for model, test in zip(models, tests, strict=True)]

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 
 from kdsl.language.errors import KdslWarning
 from kdsl.model.model import Model
@@ -27,16 +27,6 @@ def affordable(model: Model, work: float, least: int, most: int) -> int:
 def some(count: int, most: int) -> np.ndarray:
     """Positions in a random order, the same each time."""
     return np.random.default_rng(0).choice(count, min(count, most), replace=False)
-
-
-def with_cells(rows: Table, column: int, cells: np.ndarray) -> Table:
-    if rows.is_sparse:
-        places = np.full(len(cells), column), np.arange(len(cells) + 1)
-        change = csr_array((cells - np.nan_to_num(rows.column(column)), *places), rows.shape)
-        return Table(rows.values + change, rows.layout)
-    values = rows.values.astype(np.float64)
-    values[:, column] = cells
-    return Table(values, rows.layout)
 
 
 def quietly() -> Any:

@@ -7,9 +7,10 @@ import numpy as np
 from kdsl.io.dataset import Data
 from kdsl.model.model import Model
 from kdsl.scoring.assessment import Assessment
-from kdsl.scoring.probes import affordable, quietly, some, with_cells
+from kdsl.scoring.probes import affordable, quietly, some
 from kdsl.scoring.terms import parts
 from kdsl.table.dates import days_from, moments_from
+from kdsl.table.sparse import with_cells
 from kdsl.table.table import Table
 
 LEVEL = 0.9

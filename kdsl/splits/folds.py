@@ -58,6 +58,13 @@ def _by_class(codes: np.ndarray) -> np.ndarray:
     return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
 
 
+def places_in_class(codes: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier ones have its class."""
+    places, sizes = np.empty(len(codes), np.int64), np.bincount(codes)
+    places[_by_class(codes)] = np.arange(len(codes))
+    return places - (sizes.cumsum() - sizes)[codes]
+
+
 def _deal_groups(classes: np.ndarray, groups: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Largest first, each group joins the fold that has least of its classes, then the smallest fold."""
     sizes, class_sizes = np.bincount(groups), np.bincount(classes)
@@ -79,10 +86,7 @@ def sample_rows(total: int, codes: np.ndarray | None, count: int, rng: np.random
     """At most `count` rows, shuffled, with any classes in their shares and each of them present."""
     order = rng.permutation(total)
     if codes is not None and count < total:
-        sizes, codes = np.bincount(codes), codes[order]
-        places = np.empty(total, np.int64)
-        places[_by_class(codes)] = np.arange(total)
-        shares = (places - (sizes.cumsum() - sizes)[codes]) / sizes[codes]
+        shares = places_in_class(codes[order]) / np.bincount(codes)[codes[order]]
         early = np.flatnonzero(shares <= np.partition(shares, count)[count])
         order = order[np.sort(early[np.argsort(shares[early], kind="stable")[:count]])]
     return order[:count]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdsl.splits.folds import places_in_class
 from kdsl.table.table import Table
 
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS = 40, 20_000, 200
@@ -76,6 +77,5 @@ def runs(table: Table, y: np.ndarray, is_regression: bool) -> Runs | None:
         reach *= 2
     count = FEWEST_RUNS if reach >= far else max(FEWEST_RUNS, len(y) // (10 * reach))
     if not is_regression and changes < max(FEWEST_CHANGES, len(sizes := np.bincount(y))):  # Sorted by class.
-        places = np.argsort(np.argsort(y, kind="stable")) - (sizes.cumsum() - sizes)[y]
-        return Runs(places * count // sizes[y], False)
+        return Runs(places_in_class(y) * count // sizes[y], False)
     return Runs(np.arange(len(y)) * count // len(y), reach >= far)

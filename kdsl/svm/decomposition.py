@@ -13,7 +13,7 @@ from kdsl.compiler.diagnosis import NotFinite
 from kdsl.compiler.engine import Engine, Rows
 from kdsl.compiler.jit import jit
 from kdsl.svm.cache import RowCache, is_costly
-from kdsl.svm.problem import Problem, Solution
+from kdsl.svm.problem import OVERFLOW, Problem, Solution
 from kdsl.svm.smo import Dual, extremes, intercept, optimise, restrict, slopes, submatrix, violators
 
 FEWEST_WORKING_ROWS = 384
@@ -38,7 +38,7 @@ class Decomposition:
         diagonal = 1 / (2 * problem.costs) if problem.loss == "squared_hinge" else np.zeros(len(rows))
         converged = self._improve(rows, diagonal, dual, tolerance, CACHE_BYTES)
         if not np.isfinite(dual.residuals).all():
-            raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
+            raise NotFinite(OVERFLOW)
         return Solution(dual.coefficients, intercept(dual), self.steps, converged)
 
     def _improve(

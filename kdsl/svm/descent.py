@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 
 from kdsl.compiler.diagnosis import NotFinite
 from kdsl.svm.primal import Function, Loss, Share, Summed
+from kdsl.svm.problem import OVERFLOW
 from kdsl.table.memory import require_memory
 
 log = logging.getLogger("kdsl.progress")
@@ -115,7 +116,7 @@ class Descent:
         )
         sums, own = self.rows.sweep(self.basis.function(weights), self.loss), weights[:-1]
         if not np.isfinite(sums).all():
-            raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
+            raise NotFinite(OVERFLOW)
         gradient = np.append(own - _solved(self.basis.factor, sums[:-2]), -sums[-2])
         norm, loss = float(own @ own / 2), float(sums[-1])
         return Reached(weights, norm + loss, gradient, norm + min(loss, self.loss.usual * self.rows.cost))
@@ -157,7 +158,7 @@ class Descent:
         diagonal[-1] = diagonal[-1] or sample.cost / len(sample)
         np.fill_diagonal(hessian, diagonal)
         if not np.isfinite(diagonal).all():
-            raise NotFinite("the fit overflows; scale the columns or the kernel down, or lower C")
+            raise NotFinite(OVERFLOW)
         return np.asarray(cholesky(hessian, lower=True, overwrite_a=True, check_finite=False))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from kdsl.svm.smo import Dual
 
+OVERFLOW = "the fit overflows; scale the columns or the kernel down, or lower C"
+
 
 class Problem(NamedTuple):
     """Minimise `|f|^2 / 2 + sum(costs * loss)` over the kernel's functions plus a constant."""

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array, csr_array
 
 from kdsl.language.errors import KdslError
 from kdsl.table.memory import require_memory
-from kdsl.table.table import may_be_rounded
+from kdsl.table.table import Table, may_be_rounded
 
 NARROW = 1000
 DENSE_SHARE = 0.1
@@ -51,3 +51,13 @@ def cut(X: csr_array, kept: np.ndarray) -> csr_array:
     found = np.append(kept, -1)[places] == X.indices
     starts = np.concatenate([[0], np.cumsum(found)])[X.indptr]
     return csr_array((X.data[found], places[found], starts), (X.shape[0], len(kept)))
+
+
+def with_cells(rows: Table, column: int, cells: np.ndarray) -> Table:
+    if rows.is_sparse:
+        places = np.full(len(cells), column), np.arange(len(cells) + 1)
+        change = csr_array((cells - np.nan_to_num(rows.column(column)), *places), rows.shape)
+        return Table(rows.values + change, rows.layout)
+    values = rows.values.astype(np.float64)
+    values[:, column] = cells
+    return Table(values, rows.layout)

@@ -1,7 +1,6 @@
 """Which columns a program leans on, and the program with only the most important of them."""
 
 import numpy as np
-from scipy import sparse
 
 from kdsl.compiler.engines import engine_for
 from kdsl.language.expansion import expand
@@ -13,7 +12,7 @@ from kdsl.search.auto.edits import keeping
 from kdsl.search.auto.genome import Draft, Genome, atoms, joined, operands
 from kdsl.search.auto.sample import Sample
 from kdsl.search.auto.views import ROW, Views
-from kdsl.table.table import Table
+from kdsl.table.sparse import with_cells
 
 PROBES = 100
 MOST_SHUFFLED = 300
@@ -48,26 +47,17 @@ def importances(sample: Sample, genome: Genome) -> dict[int, float]:
         )
         columns = list(found.columns) if found else []
     coefficients, count = sample.evidence(genome).coefficients, min(len(table), PROBES)
-    engine, probes = engine_for(sample.views.fitted(genome.program), table), table.values[:count]
+    engine, probes = engine_for(sample.views.fitted(genome.program), table), table[:count]
     known = engine.prepare(table, np.float64)
 
     def decisions(at: int | None) -> np.ndarray:
-        rows = probes if at is None else _with_column(probes, at, rng.permutation(table.column(at))[:count])
-        return engine.multiply(engine.prepare(Table(rows, table.layout), np.float64), known, coefficients)
+        rows = probes if at is None else with_cells(probes, at, rng.permutation(table.column(at))[:count])
+        return engine.multiply(engine.prepare(rows, np.float64), known, coefficients)
 
     before = decisions(None)
     moves = {at: float(np.nan_to_num(np.mean((decisions(at) - before) ** 2))) for at in columns}
     total = sum(moves.values()) or 1.0
     return {at: moves[at] / total for at in sorted(moves, key=lambda at: -moves[at])}
-
-
-def _with_column(rows: np.ndarray, at: int, cells: np.ndarray) -> np.ndarray:
-    if isinstance(rows, np.ndarray):
-        rows = rows.copy()
-        rows[:, at] = cells
-        return rows
-    change = cells - rows[:, at : at + 1].toarray()[:, 0]
-    return rows + sparse.csr_array((change, np.full(len(cells), at), np.arange(len(cells) + 1)), rows.shape)
 
 
 def limited(sample: Sample, genome: Genome, count: int) -> Genome | None:
