@@ -15,6 +15,7 @@ from kdsl.language.errors import KdslError
 
 CONNECT_SECONDS = 3
 WORKER_SECONDS = 30
+GATHERED = 8  # results at a time
 
 Task = Callable[..., Any]
 
@@ -41,31 +42,24 @@ class Cluster(Runner):
         self.workers.threads()
 
     def keep(self, task: Task, *lists: Iterable[Any], **shared: Any) -> list[Any]:
+        import distributed
+
+        def sealed(value: Any) -> Any:
+            return value if isinstance(value, distributed.Future) else _Sealed(value)
+
         items, options = (
-            ([*map(_sealed, each)] for each in lists),
-            {name: _sealed(shared[name]) for name in shared},
+            ([*map(sealed, each)] for each in lists),
+            {name: sealed(shared[name]) for name in shared},
         )
         return list(self.client.map(partial(_on_one_thread, task), *items, pure=False, **options))
 
     def results(self, task: Task, *lists: Iterable[Any], **shared: Any) -> Iterator[Any]:
-        """A task on a kept item is bound to the worker that has it, or Dask would move the rows about."""
-        calls = [[*map(_sealed, items)] for items in zip(*lists, strict=True)]
-        options, run = {name: _sealed(shared[name]) for name in shared}, partial(_on_one_thread, task)
-        kept = [items[0] for items in calls if not isinstance(items[0], _Sealed)]
-        holders = self.client.who_has(kept) if kept else {}
-        homes = [holders.get(each.key) or None for each in kept] or [None] * len(calls)
-        submit = partial(self.client.submit, run, pure=False, **options)
-        futures = [submit(*items, workers=home) for items, home in zip(calls, homes, strict=True)]
-        for at, items in enumerate(calls):
-            if not (
-                futures[at].done() or [*self.finished([futures[at]], partial(self._is_there, homes[at]))]
-            ):
-                futures[at] = next(self.finished([submit(*items)]))
-            future, futures[at] = futures[at], None
-            yield future.result()
-
-    def _is_there(self, home: Iterable[str] | None) -> bool:
-        return home is None or not self.workers.present.isdisjoint(home)
+        futures = self.keep(task, *lists, **shared)
+        while futures:
+            next(self.finished(futures[:1]))
+            count = next((at for at, future in enumerate(futures) if not future.done()), len(futures))
+            ready, futures = futures[: min(count, GATHERED)], futures[min(count, GATHERED) :]
+            yield from self.client.gather(ready)
 
     def share(self, value: Any) -> Any:
         import cloudpickle  # It sends by value what the workers could not import, such as a lambda.
@@ -137,12 +131,6 @@ class _Sealed:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-
-
-def _sealed(value: Any) -> Any:
-    import distributed
-
-    return value if isinstance(value, distributed.Future) else _Sealed(value)
 
 
 def _on_one_thread(task: Task, *items: Any, **shared: Any) -> Any:

@@ -58,7 +58,7 @@ class Folder:
     def __init__(self, partitions: list[Partition], runner: Runner, schema: Schema, intake: Intake) -> None:
         self.runner, self.held = (
             runner,
-            runner.keep(_held, partitions, reading=(schema, intake)),
+            runner.keep(_held, partitions, reading=runner.share((schema, intake))),
         )
         counts, notes = zip(*runner.results(_count, self.held), strict=True)
         self.rows: int = sum(counts)
@@ -82,7 +82,7 @@ class Pupils:
     teaching: Teaching
     rows: int
     cost: float
-    near: list[Any]  # for each partition, a bit for each row
+    near: list[Any]
     sent: dict[Rows, Any] = field(default_factory=dict)  # landmarks, and their handles
 
     def __len__(self) -> int:
@@ -95,8 +95,9 @@ class Pupils:
         return np.asarray(sum(sums))
 
     def narrowed(self, function: Function) -> Self:
-        near = self.folder.runner.results(_near, self.folder.held, self.near, **self._lesson(function))
-        return replace(self, near=list(near))
+        return replace(
+            self, near=self.folder.runner.keep(_near, self.folder.held, self.near, **self._lesson(function))
+        )
 
     def _lesson(self, function: Function) -> dict[str, Any]:
         runner, (landmarks, *weights) = self.folder.runner, function
@@ -142,10 +143,9 @@ def _sweep(held: Held, near: np.ndarray | None, loss: Loss, **lesson: Any) -> np
     return share.sweep(function, loss)
 
 
-def _near(held: Held, near: np.ndarray | None, **lesson: Any) -> np.ndarray:
+def _near(held: Held, near: np.ndarray | None, **lesson: Any) -> np.ndarray | None:
     share, function = _taught(held, None, **lesson)
-    found = np.packbits(np.asarray(share.narrowed(function).near))
-    return found if near is None else found | near
+    return replace(share, near=near).narrowed(function).near
 
 
 def _taught(
@@ -159,8 +159,7 @@ def _taught(
     """Row maps are applied anew each time, so that a worker holds nothing but the table."""
     values, layout, y, _ = held
     targets, costs = teaching(y) if len(y) else (y, y)
-    places = np.flatnonzero(costs)
-    places = places if near is None else places[np.unpackbits(near, count=len(places)) == 1]
+    places = np.flatnonzero(costs)[slice(None) if near is None else near]
     engine = engine_for(program, table := Table(values[places], layout))
     share = Share(
         engine, engine.prepare(table, np.float64)[:], np.arange(len(places)), targets[places], costs[places]

@@ -9,12 +9,10 @@ from kdsl.language.errors import KdslError
 class Workers:
     def __init__(self, client: Any) -> None:
         self.client, self.version, self.checked = client, _version_reader()(), set[str]()
-        self.present = set[str]()
 
     def threads(self) -> int:
         """Of all that are there now. Each is checked when it is first seen."""
         present = self.client.nthreads()
-        self.present = set(present)
         if new := present.keys() - self.checked:
             versions = self.client.run(_version_reader(), workers=[*new], on_error="ignore")
             for worker, version in versions.items():
